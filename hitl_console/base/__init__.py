@@ -1,0 +1,1 @@
+"""Private. Small parts that every layer uses."""

@@ -1,0 +1,34 @@
+from typing import Any
+
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+LEASES = "leases"
+
+
+def databases(url: str, pool_size: int = 20) -> dict[str, dict[str, Any]]:
+    """Django's DATABASES. Leases have a connection of their own, so renewing never waits for the pool."""
+    if not url.startswith(("postgres://", "postgresql://", "sqlite://")):
+        raise ImproperlyConfigured(
+            "HITL_DATABASE_URL must look like postgresql://user:password@host/name or sqlite:////path/to/file."
+        )
+    config = environ.Env.db_url_config(url)
+    if url.startswith("sqlite"):
+        config["OPTIONS"] = {
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 30,
+            # FULL: an acknowledged decision must survive a power cut.
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
+        }
+        return {"default": config, LEASES: dict(config)}
+    options = {
+        "connect_timeout": 5,
+        # A process frozen inside a transaction would otherwise keep the audit head locked for everyone.
+        "options": "-c idle_in_transaction_session_timeout=10s",
+        **config.get("OPTIONS", {}),
+    }
+    pool = {"min_size": 2, "max_size": pool_size, "timeout": 10}
+    return {
+        "default": {**config, "CONN_HEALTH_CHECKS": True, "OPTIONS": {**options, "pool": pool}},
+        LEASES: {**config, "OPTIONS": options},
+    }

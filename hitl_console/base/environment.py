@@ -1,0 +1,68 @@
+"""Reading HITL_* variables, with errors that name the variable."""
+
+import json
+import math
+import os
+import secrets
+from pathlib import Path
+
+from django.core.exceptions import ImproperlyConfigured
+
+from hitl_console.base.paths import read_or_create
+
+ADDRESSES_FILE = "addresses.json"
+
+
+def text(name: str, default: str = "") -> str:
+    return os.environ.get(name, "").strip() or default
+
+
+def words(name: str, default: str = "") -> list[str]:
+    return [word.strip() for word in text(name, default).split(",") if word.strip()]
+
+
+def number(name: str, default: float, *, least: float = 0) -> float:
+    try:
+        value = float(text(name, str(default)))
+    except ValueError:
+        value = math.nan
+    if not least <= value < math.inf:
+        raise ImproperlyConfigured(f"{name} must be a number of at least {least:g}, not {text(name)!r}.")
+    return value
+
+
+def flag(name: str) -> bool:
+    value = text(name, "0").lower()
+    if value not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ImproperlyConfigured(f"{name} must be true or false, not {text(name)!r}.")
+    return value in ("1", "true", "yes", "on")
+
+
+def url(name: str, default: str, *schemes: str) -> str:
+    value = text(name, default)
+    if value and not value.startswith(schemes):
+        raise ImproperlyConfigured(f"{name} must start with {' or '.join(schemes)}.")
+    return value
+
+
+def data_dir() -> Path:
+    path = Path(text("HITL_DATA_DIR", ".hitl")).expanduser().resolve()
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if path.stat().st_uid == os.getuid():
+            path.chmod(0o700)
+        read_or_create(path / ".gitignore", "*\n")
+    except OSError as error:
+        message = f"Cannot use {path} as the data folder: {error.strerror}. Set HITL_DATA_DIR to another."
+        raise ImproperlyConfigured(message) from None
+    return path
+
+
+def generated_key(path: Path) -> str:
+    return read_or_create(path, secrets.token_urlsafe(48))
+
+
+def saved_addresses(folder: Path) -> dict[str, str]:
+    """Where `up` last ran Redis and the web server, for other commands to find."""
+    path = folder / ADDRESSES_FILE
+    return json.loads(path.read_text()) if path.exists() else {}

@@ -1,0 +1,33 @@
+import json
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
+
+from hitl_console.base.values import dump_json, storable
+
+if TYPE_CHECKING:
+    _TextField = models.TextField[Any, Any]
+    _AnyField = models.Field[Any, Any]
+else:
+    _TextField = models.TextField
+    _AnyField = models.Field
+
+
+class SafeText(_TextField):
+    """Text from a model or a tool, which may hold characters that a database refuses."""
+
+    def get_prep_value(self, value: Any) -> Any:
+        return None if value is None else storable(str(value))
+
+
+class ExactJson(_AnyField):
+    """JSON kept as text: PostgreSQL's jsonb reorders keys, rewrites numbers and refuses NUL."""
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return None if value is None else dump_json(value)
+
+    def from_db_value(self, value: str | None, *_: Any) -> Any:
+        return None if value is None else json.loads(value)

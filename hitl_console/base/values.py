@@ -1,0 +1,86 @@
+"""Checks for text and JSON that come from people, programs and models."""
+
+import hashlib
+import json
+import math
+import re
+import unicodedata
+from datetime import timedelta
+from typing import Any
+
+from hitl_console.base import limits
+from hitl_console.base.errors import invalid_field
+
+# PostgreSQL stores no NUL, and UTF-8 has no lone surrogates.
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    """Text that we cannot refuse, such as a tool's output, with unstorable characters spelled out."""
+    return _UNSTORABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def dump_json(value: Any) -> str:
+    return storable(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def typed_text(text: str, field: str, *, required: bool = False, limit: int = limits.TEXT_CHARACTERS) -> str:
+    """What a person meant: no surrounding spaces, and plain line ends."""
+    text = text.replace("\r\n", "\n").strip()
+    if len(text) > limit:
+        message = f"The {field} has {len(text):,} characters; the limit is {limit:,}."
+        raise invalid_field(field, message, f"{field}_too_long")
+    if required and not text:
+        raise invalid_field(field, f"The {field} is empty.")
+    _check_characters(text, field)
+    return text
+
+
+def typed_name(text: str, field: str, *, required: bool = False) -> str:
+    return typed_text(text, field, required=required, limit=limits.NAME_CHARACTERS)
+
+
+def folded(name: str) -> str:
+    """The form in which names of users and teams are stored and compared."""
+    return unicodedata.normalize("NFKC", name).strip().lower()
+
+
+def check_duration(duration: timedelta | None, field: str) -> None:
+    if duration is not None and not timedelta() < duration <= timedelta(days=limits.DURATION_DAYS):
+        raise invalid_field(field, f"{field} must be above zero and at most {limits.DURATION_DAYS} days.")
+
+
+def check_json(value: Any, field: str) -> None:
+    """Refuse a value that could not be stored, shown and compared exactly as it is."""
+    _check_node(value, field, depth=1)
+    size = len(dump_json(value).encode())
+    if size > limits.ARGUMENT_BYTES:
+        raise invalid_field(
+            field, f"{size:,} bytes of {field} are over the limit of 1 MiB.", f"{field}_too_large"
+        )
+
+
+def _check_node(value: Any, field: str, depth: int) -> None:
+    if isinstance(value, dict | list):
+        if depth > limits.ARGUMENT_DEPTH:
+            message = f"Nesting in the {field} is deeper than the limit of {limits.ARGUMENT_DEPTH}."
+            raise invalid_field(field, message, f"{field}_too_deep")
+        for child in [*value, *value.values()] if isinstance(value, dict) else value:
+            _check_node(child, field, depth + 1)
+    elif isinstance(value, str):
+        _check_characters(value, field)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise invalid_field(field, f"{value} in the {field} is not a number that JSON allows.")
+    elif not isinstance(value, int | float | None):
+        raise invalid_field(field, f"A {type(value).__name__} in the {field} is not a JSON value.")
+
+
+def _check_characters(text: str, field: str) -> None:
+    if found := _UNSTORABLE.search(text):
+        raise invalid_field(
+            field, f"U+{ord(found[0]):04X} in the {field} is not a text character. Remove it."
+        )

@@ -1,0 +1,42 @@
+"""Private. Celery only carries "look at this run"; leases, not acknowledgements, make work durable."""
+
+from functools import cache
+
+from celery import Celery
+from django.conf import settings
+
+ADVANCE_TASK = "hitl.advance"
+
+
+def queue_of(agent: str) -> str:
+    """One queue for each agent, so that a run reaches only workers that can rebuild it."""
+    return f"hitl.agent.{agent}"
+
+
+@cache
+def get_app() -> Celery:
+    # Not the current app, and no Django fixup: a developer's tools may use Celery for themselves.
+    app = Celery("hitl_console", set_as_current=False, fixups=[])
+    app.conf.update(
+        # Unlike broker_url, these two are not overridden by a CELERY_BROKER_URL meant for another app.
+        broker_read_url=settings.HITL_REDIS_URL,
+        broker_write_url=settings.HITL_REDIS_URL,
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_transport_options={
+            "ack_emulation": False,
+            "max_retries": 0,
+            "priority_steps": [0],
+            "socket_connect_timeout": 1,
+            "socket_timeout": 2,
+        },
+        accept_content=["json"],
+        task_serializer="json",
+        task_ignore_result=True,
+        task_publish_retry=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+    )
+    return app

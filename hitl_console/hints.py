@@ -1,0 +1,99 @@
+"""Private. Wake-ups through Redis.
+
+A hint carries ids, never a decision, and is sent after commit. Whoever gets one reads the database, and
+whoever misses one reads it a little later, so a forged, lost or repeated hint can only delay.
+"""
+
+import json
+import logging
+import time
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+from uuid import UUID
+
+import redis
+from django.conf import settings
+from kombu.exceptions import KombuError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from hitl_console.base.db import after_commit
+from hitl_console.celery import ADVANCE_TASK, get_app, queue_of
+
+logger = logging.getLogger(__name__)
+
+# The Channels group that gets {"type": "changed", "runs": [...], "requests": [...], "users": [...]}.
+CHANGES_GROUP = "changes"
+_SILENCE_SECONDS = 1
+_silent_until = 0.0
+
+
+def run_queued(run_id: UUID, agent: str) -> None:
+    after_commit(_send, ("queued", (str(run_id), agent)))
+
+
+def run_poked(run_id: UUID) -> None:
+    """For the worker that holds the run."""
+    after_commit(_send, ("poked", str(run_id)))
+
+
+def run_changed(run_id: UUID) -> None:
+    after_commit(_send, ("runs", str(run_id)))
+
+
+def request_changed(request_id: UUID) -> None:
+    after_commit(_send, ("requests", str(request_id)))
+
+
+def user_changed(user_id: int) -> None:
+    """The user signed out, or their access changed."""
+    after_commit(_send, ("users", user_id))
+
+
+def poke_channel() -> str:
+    return f"{_prefix()}.poke"
+
+
+def connect(url: str) -> redis.Redis:
+    """A client that gives up fast: publishing to a frozen Redis would otherwise block a click."""
+    return redis.Redis.from_url(url, socket_timeout=1, socket_connect_timeout=1, retry=Retry(NoBackoff(), 1))
+
+
+@cache
+def client() -> redis.Redis:
+    return connect(settings.HITL_REDIS_URL)
+
+
+def _prefix() -> str:
+    layers: Any = settings.CHANNEL_LAYERS
+    return layers["default"]["CONFIG"]["prefix"]
+
+
+def _send(hints: list[tuple[str, Any]]) -> None:
+    global _silent_until
+    if not settings.HITL_REDIS_URL or time.monotonic() < _silent_until:
+        return
+    try:
+        _publish(dict.fromkeys(hints))
+    except (redis.RedisError, KombuError, OSError) as error:
+        _silent_until = time.monotonic() + _SILENCE_SECONDS
+        logger.warning(
+            "Redis did not take a wake-up (%s). Workers will find the work in the database.", error
+        )
+
+
+def _publish(hints: Iterable[tuple[str, Any]]) -> None:
+    changes: dict[str, list[Any]] = {"runs": [], "requests": [], "users": []}
+    pipeline = client().pipeline(transaction=False)
+    for topic, subject in hints:
+        if topic == "queued":
+            get_app().send_task(ADVANCE_TASK, [subject[0]], queue=queue_of(subject[1]), ignore_result=True)
+        elif topic == "poked":
+            pipeline.publish(poke_channel(), subject)
+        else:
+            changes[topic].append(subject)
+    if any(changes.values()):
+        # The channel layer's own wire format: its group_send opens a loop and a connection per call.
+        pipeline.publish(f"{_prefix()}__group__{CHANGES_GROUP}", json.dumps({"type": "changed", **changes}))
+    pipeline.execute()

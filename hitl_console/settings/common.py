@@ -1,0 +1,77 @@
+"""What every process needs: addresses, keys, stores and logs."""
+
+from urllib.parse import urlsplit
+
+from hitl_console.base import environment as env
+from hitl_console.base.database_config import databases
+from hitl_console.settings.sign_in import SIGN_IN_APPS
+
+HITL_DATA_DIR = env.data_dir()
+_saved = env.saved_addresses(HITL_DATA_DIR)
+
+HITL_BASE_URL = env.url(
+    "HITL_BASE_URL", _saved.get("base_url", "http://127.0.0.1:8000"), "http://", "https://"
+).rstrip("/")
+HITL_REDIS_URL = env.url("HITL_REDIS_URL", _saved.get("redis_url", ""), "redis://", "rediss://")
+HITL_AGENTS = env.words("HITL_AGENTS", "agents")
+HITL_HOLD_SECONDS = env.number("HITL_HOLD_SECONDS", 30)
+HITL_LEASE_SECONDS = env.number("HITL_LEASE_SECONDS", 30, least=1)
+HITL_CALL_SECONDS = env.number("HITL_CALL_SECONDS", 900, least=1)
+HITL_MODEL_RETRIES = int(env.number("HITL_MODEL_RETRIES", 5))
+# The first key signs; the others only verify older events.
+HITL_AUDIT_KEYS = env.words("HITL_AUDIT_KEY") or [env.generated_key(HITL_DATA_DIR / "audit.key")]
+
+SECRET_KEY = env.text("HITL_SECRET_KEY") or env.generated_key(HITL_DATA_DIR / "secret.key")
+DEBUG = False
+USE_TZ = True
+USE_I18N = False
+TIME_ZONE = "UTC"
+
+INSTALLED_APPS = [
+    "hitl_console.cli",
+    "hitl_console.console",
+    "hitl_console.notifications",
+    "hitl_console.core",
+    "hitl_console.accounts",
+    "hitl_console.audit",
+    *SIGN_IN_APPS,
+    "django_htmx",
+    "ninja",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+]
+
+DATABASES = databases(
+    env.text("HITL_DATABASE_URL", f"sqlite:///{HITL_DATA_DIR / 'db.sqlite3'}"),
+    int(env.number("HITL_DATABASE_POOL_SIZE", 20, least=2)),
+)
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+# Shared by all web processes for rate limits, and alive when Redis is not.
+CACHES = {"default": {"BACKEND": "django.core.cache.backends.db.DatabaseCache", "LOCATION": "hitl_cache"}}
+CHANNEL_LAYERS = {
+    "default": {
+        "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+        "CONFIG": {
+            "hosts": [{"address": HITL_REDIS_URL, "socket_timeout": None}],
+            # Pub/sub ignores Redis's database number, so it goes into the name.
+            "prefix": f"hitl{urlsplit(HITL_REDIS_URL).path.strip('/')}",
+            "serializer_format": "json",
+        },
+    }
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "filters": {"run": {"()": "hitl_console.base.logs.RunIdFilter"}},
+    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s%(run)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line", "filters": ["run"]}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "hitl_console": {"level": env.text("HITL_LOG_LEVEL", "INFO").upper()},
+        "django.request": {"level": "ERROR"},
+    },
+}
