@@ -1,0 +1,1 @@
+"""Private. The chained log of every change."""

@@ -1,0 +1,112 @@
+"""Writing to the log."""
+
+import logging
+import secrets
+from collections.abc import Callable
+from typing import Any, Protocol
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import QuerySet
+
+from hitl_console.audit import chain
+from hitl_console.audit.models import Event, Head
+from hitl_console.base import clock
+from hitl_console.base.db import after_commit, before_commit
+from hitl_console.base.values import dump_json, storable
+
+logger = logging.getLogger(__name__)
+
+# Events that vouch for the new content of earlier ones: their payload maps each seq to a digest.
+ERASED = "content.erased"
+REDACTED = "content.redacted"
+
+
+class Author(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def via(self) -> str: ...
+
+
+def record(
+    kind: str,
+    author: Author,
+    data: dict[str, Any] | None = None,
+    *,
+    run_id: UUID | None = None,
+    request_id: UUID | None = None,
+    agent: str = "",
+    tool: str = "",
+    outcome: str = "",
+) -> None:
+    """Add an event to the current transaction. It is written last, as the audit head is the last lock."""
+    salt, payload = secrets.token_hex(16), dump_json(data or {})
+    event = Event(
+        kind=kind,
+        actor=storable(author.name),
+        via=author.via,
+        run_id=run_id,
+        request_id=request_id,
+        agent=storable(agent),
+        tool=storable(tool),
+        outcome=outcome,
+        payload=payload,
+        salt=salt,
+        digest=chain.content_digest(salt, payload),
+    )
+    before_commit(_append, event)
+    after_commit(_log, event)
+
+
+def erase(
+    events: QuerySet[Event], author: Author, *, run_id: UUID | None, request_id: UUID | None = None
+) -> None:
+    """Drop these events' payloads, leaving who did what and when."""
+    replaced = _replace_payloads(events, lambda _: None)
+    record(ERASED, author, replaced, run_id=run_id, request_id=request_id)
+
+
+def redact(run_id: UUID, author: Author, scrub: Callable[[Any], Any]) -> None:
+    """Scrub a value from events that were written before it was known to be secret."""
+    events = Event.objects.filter(run_id=run_id)
+    if replaced := _replace_payloads(events, lambda event: dump_json(scrub(event.data))):
+        record(REDACTED, author, replaced, run_id=run_id)
+
+
+def _replace_payloads(events: QuerySet[Event], replacement: Callable[[Event], str | None]) -> dict[str, str]:
+    replaced = {}
+    for event in events.exclude(kind__in=[ERASED, REDACTED]).exclude(payload=None):
+        payload = replacement(event)
+        if payload == event.payload:
+            continue
+        # Vouching for a payload that was tampered with would hide the tampering.
+        if payload is not None and not _is_intact(event):
+            continue
+        salt = "" if payload is None else secrets.token_hex(16)
+        Event.objects.filter(seq=event.seq).update(payload=payload, salt=salt)
+        replaced[str(event.seq)] = chain.content_digest(salt, payload)
+    return replaced
+
+
+def _is_intact(event: Event) -> bool:
+    found = chain.content_digest(event.salt, event.payload)
+    vouching = Event.objects.filter(run_id=event.run_id, kind=REDACTED)
+    return found == event.digest or any((later.data or {}).get(str(event.seq)) == found for later in vouching)
+
+
+def _append(events: list[Event]) -> None:
+    key = settings.HITL_AUDIT_KEYS[0]
+    head = Head.objects.select_for_update().get()
+    for event in events:
+        event.seq, event.at, event.key_id = head.seq + 1, clock.now(), chain.key_id(key)
+        event.mac = chain.seal(event, head.mac, key)
+        head.seq, head.mac = event.seq, event.mac
+    Event.objects.bulk_create(events)
+    head.save()
+
+
+def _log(events: list[Event]) -> None:
+    for event in events:
+        ids = {"run": event.run_id, "request": event.request_id, "outcome": event.outcome}
+        logger.info("%s %s", event.kind, " ".join(f"{name}={value}" for name, value in ids.items() if value))

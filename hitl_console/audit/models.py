@@ -1,0 +1,45 @@
+import json
+from typing import Any
+
+from django.db import models
+
+from hitl_console.base.fields import SafeText
+
+
+class Event(models.Model):
+    """One change. `mac` chains every column to the event before; it covers `payload` through `digest`."""
+
+    seq = models.BigIntegerField(primary_key=True)
+    at = models.DateTimeField()
+    kind = models.CharField(max_length=40)
+    actor = SafeText()
+    via = models.CharField(max_length=16)
+    # No foreign keys: events outlive what they describe.
+    run_id = models.UUIDField(null=True)
+    request_id = models.UUIDField(null=True)
+    agent = SafeText()
+    tool = SafeText()
+    outcome = models.CharField(max_length=20)
+    payload = models.TextField(null=True)
+    salt = models.CharField(max_length=32)
+    digest = models.CharField(max_length=64)
+    key_id = models.CharField(max_length=16)
+    mac = models.CharField(max_length=64)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["run_id"], name="event_by_run"),
+            models.Index(fields=["request_id"], name="event_by_request"),
+        ]
+
+    @property
+    def data(self) -> dict[str, Any] | None:
+        """The payload, or None once it was erased."""
+        return None if self.payload is None else json.loads(self.payload)
+
+
+class Head(models.Model):
+    """The one row whose lock puts events in order, so that `seq` has no gaps and follows commit order."""
+
+    seq = models.BigIntegerField(default=0)
+    mac = models.CharField(max_length=64, default="")

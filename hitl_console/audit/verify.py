@@ -1,0 +1,94 @@
+"""Checking the chain."""
+
+import hmac
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from django.conf import settings
+
+from hitl_console.audit import chain
+from hitl_console.audit.log import ERASED, REDACTED
+from hitl_console.audit.models import Event, Head
+
+_BATCH = 1000
+
+
+@dataclass(frozen=True)
+class Report:
+    """`fault` describes the first broken entry, and is empty for a whole chain."""
+
+    events: int
+    head: str
+    fault: str = ""
+
+
+def verify(earlier_head: tuple[int, str] | None = None) -> Report:
+    """Walk the log. `earlier_head` is the seq and mac of an earlier report, to notice a cut tail."""
+    keys = {chain.key_id(key): key for key in settings.HITL_AUDIT_KEYS}
+    head = Head.objects.first() or Head()
+    faults: dict[int, str] = {}
+    contents = _Contents()
+    seq, mac = 0, ""
+    for event in _events():
+        if fault := _fault_in(event, seq, mac, keys):
+            faults[seq + 1] = fault
+        else:
+            contents.check(event)
+        seq, mac = event.seq, event.mac
+        for known in ((head.seq, head.mac), earlier_head):
+            if known and known[0] == seq and known[1] != mac:
+                faults.setdefault(seq, f"Entry {seq} differs from the recorded head: the log was rewritten.")
+        if len(faults) > _BATCH:
+            break
+    else:
+        expected = max(head.seq, earlier_head[0] if earlier_head else 0)
+        if seq < expected:
+            faults[seq + 1] = (
+                f"Entry {seq + 1} was removed: the log ends at {seq} and once reached {expected}."
+            )
+        for changed in contents.unexplained():
+            faults.setdefault(changed, f"The content of entry {changed} was changed or removed.")
+    return Report(events=seq, head=f"{seq}:{mac}", fault=faults[min(faults)] if faults else "")
+
+
+def _events() -> Iterator[Event]:
+    batch = list(Event.objects.order_by("seq")[:_BATCH])
+    while batch:
+        yield from batch
+        batch = list(Event.objects.filter(seq__gt=batch[-1].seq).order_by("seq")[:_BATCH])
+
+
+def _fault_in(event: Event, previous_seq: int, previous_mac: str, keys: dict[str, str]) -> str:
+    if event.seq != previous_seq + 1:
+        return f"Entry {previous_seq + 1} was removed or moved: entry {event.seq} stands in its place."
+    if event.key_id not in keys:
+        return f"Entry {event.seq} was changed, or signed with a key that HITL_AUDIT_KEY does not list."
+    if not hmac.compare_digest(
+        event.mac.encode(), chain.seal(event, previous_mac, keys[event.key_id]).encode()
+    ):
+        return f"Entry {event.seq} was changed or reordered."
+    return ""
+
+
+class _Contents:
+    """A payload must match its digest, or the last later event that vouches for it."""
+
+    def __init__(self) -> None:
+        self.found: dict[int, str] = {}
+        self.vouched: dict[int, str] = {}
+
+    def check(self, event: Event) -> None:
+        found = chain.content_digest(event.salt, event.payload)
+        if found != event.digest:
+            self.found[event.seq] = found
+        elif event.kind in (ERASED, REDACTED):
+            self.vouched.update({int(seq): digest for seq, digest in (event.data or {}).items()})
+
+    def unexplained(self) -> Iterator[int]:
+        for seq in self.found.keys() | self.vouched.keys():
+            if self.found.get(seq) == self.vouched.get(seq):
+                continue
+            # It may have been erased while the walk was under way.
+            event = Event.objects.filter(seq=seq).first()
+            if event and chain.content_digest(event.salt, event.payload) != self.vouched.get(seq):
+                yield seq
