@@ -1,0 +1,1 @@
+"""Private. Users, roles, teams and tokens."""

@@ -1,0 +1,49 @@
+"""Who is acting, with what rights, and through what."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from hitl_console.accounts.models import Role, User
+from hitl_console.base.errors import Forbidden
+
+
+@dataclass(frozen=True)
+class Actor:
+    name: str
+    via: str  # page, token, command, rule or system
+    user_id: int | None = None
+    email: str = ""
+    roles: frozenset[str] = frozenset()
+    teams: frozenset[str] = frozenset()
+    # In a browser, on one request, soon after signing in: what approving at high risk takes.
+    attentive: bool = False
+
+    def has(self, role: str) -> bool:
+        return role in self.roles
+
+    def require(self, role: str, doing: str) -> None:
+        if not self.has(role):
+            raise Forbidden("role_required", f"{doing} takes the {role} role.")
+
+
+def implied_roles(roles: Iterable[str]) -> frozenset[str]:
+    held = frozenset(roles)
+    return frozenset(Role.values) if Role.ADMIN in held else held
+
+
+def actor_for(user: User, via: str, *, attentive: bool = False, narrowed_to: Iterable[str] = ()) -> Actor:
+    roles = implied_roles(user.roles if user.is_active else ())
+    return Actor(
+        name=user.username,
+        via=via,
+        user_id=user.pk,
+        email=user.email,
+        roles=roles & (implied_roles(narrowed_to) or roles),
+        teams=frozenset(team.name for team in user.teams.all()),
+        attentive=attentive,
+    )
+
+
+SYSTEM = Actor("system", "system")
+# Whoever can run commands can read the database and its keys, so is an admin.
+SHELL = Actor("shell", "command", roles=frozenset(Role.values))

@@ -1,0 +1,54 @@
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.db import models
+
+from hitl_console.base import clock
+from hitl_console.base.fields import ExactJson
+
+
+class Role(models.TextChoices):
+    REQUESTER = "requester"
+    OPERATOR = "operator"
+    AUDITOR = "auditor"
+    ADMIN = "admin"
+
+
+class Team(models.Model):
+    name = models.CharField(max_length=200, unique=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class User(AbstractBaseUser):
+    """Deactivated, never deleted: votes and runs keep pointing at their people."""
+
+    username = models.CharField(max_length=200, unique=True)
+    email = models.EmailField(blank=True)
+    is_active = models.BooleanField(default=True)
+    roles = ExactJson(default=list)
+    teams = models.ManyToManyField(Team, related_name="members")
+    created_at = models.DateTimeField(default=clock.now)
+
+    objects = BaseUserManager["User"]()
+
+    USERNAME_FIELD = "username"
+    EMAIL_FIELD = "email"
+
+
+class Token(models.Model):
+    user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
+    label = models.CharField(max_length=200)
+    secret_hash = models.CharField(max_length=64, unique=True)
+    # Empty means whatever roles the user has at the time of use.
+    roles = ExactJson(default=list)
+    created_at = models.DateTimeField(default=clock.now)
+    expires_at = models.DateTimeField(null=True)
+    last_used_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+
+    @property
+    def is_live(self) -> bool:
+        return self.revoked_at is None and (self.expires_at is None or self.expires_at > clock.now())

@@ -1,0 +1,86 @@
+"""API tokens: shown once, stored hashed."""
+
+import hashlib
+import secrets
+from collections.abc import Iterable
+from datetime import timedelta
+
+from hitl_console.accounts.actors import Actor, actor_for, implied_roles
+from hitl_console.accounts.models import Role, Token, User
+from hitl_console.accounts.users import clean_roles
+from hitl_console.audit import log
+from hitl_console.base import clock
+from hitl_console.base.db import transaction
+from hitl_console.base.errors import Forbidden, NotFound, invalid_field
+from hitl_console.base.values import check_duration, storable, typed_name
+
+# Finer than this, every API call would be a write.
+_LAST_USE_PRECISION = timedelta(minutes=1)
+
+
+def create_token(
+    *,
+    actor: Actor,
+    user: User,
+    label: str = "",
+    roles: Iterable[str] = (),
+    expires_in: timedelta | None = None,
+) -> str:
+    # An admin who could make tokens for others could fill a quorum alone.
+    if actor.user_id != user.pk and actor.via != "command":
+        raise Forbidden("own_tokens_only", "You can make tokens only for yourself.")
+    if not user.is_active:
+        raise invalid_field("user", f"{user.username} is deactivated.")
+    narrowed = clean_roles(roles)
+    if lacking := set(narrowed) - implied_roles(user.roles):
+        raise invalid_field(
+            "roles", f"{user.username} lacks the {min(lacking)} role; a token only narrows roles."
+        )
+    check_duration(expires_in, "expires_in")
+    secret = f"hitl_{secrets.token_urlsafe(32)}"
+    with transaction():
+        token = Token.objects.create(
+            user=user,
+            label=typed_name(label, "label"),
+            secret_hash=_hash(secret),
+            roles=narrowed,
+            expires_at=clock.now() + expires_in if expires_in else None,
+        )
+        _record("token.created", actor, token)
+    return secret
+
+
+def revoke_token(*, actor: Actor, token_id: int) -> None:
+    with transaction():
+        token = Token.objects.select_for_update().filter(pk=token_id).first()
+        if token is None or not (token.user_id == actor.user_id or actor.has(Role.ADMIN)):
+            raise NotFound("token")
+        if token.revoked_at is None:
+            token.revoked_at = clock.now()
+            token.save(update_fields=["revoked_at"])
+            _record("token.revoked", actor, token)
+
+
+def authenticate(secret: str) -> Actor | None:
+    token = Token.objects.select_related("user").filter(secret_hash=_hash(secret.strip())).first()
+    if token is None or not token.is_live or not token.user.is_active:
+        return None
+    now = clock.now()
+    if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
+        Token.objects.filter(pk=token.pk).update(last_used_at=now)
+    return actor_for(token.user, "token", narrowed_to=token.roles)
+
+
+def _hash(secret: str) -> str:
+    return hashlib.sha256(storable(secret).encode()).hexdigest()
+
+
+def _record(kind: str, actor: Actor, token: Token) -> None:
+    data = {
+        "token": token.pk,
+        "user": token.user.username,
+        "label": token.label,
+        "roles": token.roles,
+        "expires_at": token.expires_at and token.expires_at.isoformat(),
+    }
+    log.record(kind, actor, data)
