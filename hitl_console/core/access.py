@@ -1,0 +1,139 @@
+"""Who may see and decide what. Pages, sockets, bulk, the API and commands all ask here."""
+
+from collections.abc import Iterable
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from hitl_console.accounts.actors import Actor, actor_for
+from hitl_console.accounts.models import Role, User
+from hitl_console.base.errors import Forbidden, NotFound
+from hitl_console.base.values import folded
+from hitl_console.core.models import Kind, Request, Risk, Run
+from hitl_console.core.terms import terms_of
+
+ACTIONS: dict[str, tuple[str, ...]] = {
+    Kind.APPROVAL: ("approve", "deny"),
+    Kind.QUESTION: ("answer",),
+    Kind.RECOVERY: ("retry", "mark_done", "mark_failed"),
+}
+_NOTHING = Q(pk__in=[])
+
+
+def visible_requests(actor: Actor) -> QuerySet[Request]:
+    if actor.has(Role.AUDITOR):
+        return Request.objects.all()
+    return Request.objects.filter(_own(actor) | _in_teams(actor))
+
+
+def inbox_requests(actor: Actor) -> QuerySet[Request]:
+    """What is addressed to the actor, rather than merely theirs to read."""
+    if actor.has(Role.AUDITOR):
+        return Request.objects.all()
+    return Request.objects.filter((_own(actor) & Q(for_requester=True)) | _in_teams(actor))
+
+
+def visible_runs(actor: Actor) -> QuerySet[Run]:
+    """An operator sees the runs that asked something of their teams."""
+    if actor.has(Role.AUDITOR):
+        return Run.objects.all()
+    return Run.objects.filter(
+        _own(actor) | Exists(Request.objects.filter(_in_teams(actor), run=OuterRef("pk")))
+    )
+
+
+def can_see(actor: Actor, request: Request) -> bool:
+    """`visible_requests` for a row in hand."""
+    return actor.has(Role.AUDITOR) or owns(actor, request) or _addressed(actor, request)
+
+
+def is_in_inbox(actor: Actor, request: Request) -> bool:
+    """`inbox_requests` for a row in hand."""
+    return actor.has(Role.AUDITOR) or _asked_as_requester(actor, request) or _addressed(actor, request)
+
+
+def get_request(actor: Actor, request_id: UUID) -> Request:
+    if request := visible_requests(actor).filter(pk=request_id).first():
+        return request
+    raise NotFound("request")
+
+
+def get_run(actor: Actor, run_id: UUID) -> Run:
+    if run := visible_runs(actor).filter(pk=run_id).first():
+        return run
+    raise NotFound("run")
+
+
+def owns(actor: Actor, row: Run | Request) -> bool:
+    return actor.has(Role.REQUESTER) and row.owner_id == actor.user_id
+
+
+def may_control(actor: Actor, row: Run | Request) -> bool:
+    """Cancel or retry a run; withdraw a request that has no run."""
+    return actor.has(Role.ADMIN) or owns(actor, row)
+
+
+def refusal(actor: Actor, request: Request, action: str) -> Forbidden | None:
+    """Why the actor may not take this action on the request, or None."""
+    if actor.user_id is None:
+        return Forbidden("person_required", "Only a person can decide.")
+    if _asked_as_requester(actor, request):
+        return None
+    if not actor.has(Role.OPERATOR):
+        return Forbidden("role_required", "Deciding this takes the operator role.")
+    if not (actor.has(Role.ADMIN) or actor.teams.issuperset(request.teams) or _escalated_to(actor, request)):
+        return Forbidden("team_required", f"Only people in {' and '.join(request.teams)} may decide this.")
+    if action == "deny":
+        return None
+    if _is_party(actor, request) and not terms_of(request).takes_one_plain_approval:
+        return Forbidden(
+            "self_approval", "This was started by you or for you, so someone else must approve it."
+        )
+    if request.risk == Risk.HIGH and action in ("approve", "answer", "retry") and not actor.attentive:
+        return Forbidden(
+            "recent_sign_in_required",
+            "High risk is approved one request at a time, in a browser, after a recent sign-in.",
+        )
+    return None
+
+
+def potential_deciders() -> list[Actor]:
+    return [
+        actor_for(user, "page", attentive=True)
+        for user in User.objects.filter(is_active=True).prefetch_related("teams")
+    ]
+
+
+def is_understaffed(request: Request, deciders: Iterable[Actor]) -> bool:
+    """Whether fewer people may approve the request than it takes."""
+    action = ACTIONS[request.kind][0]
+    return sum(refusal(actor, request, action) is None for actor in deciders) < request.min_approvals
+
+
+def _own(actor: Actor) -> Q:
+    return Q(owner=actor.user_id) if actor.has(Role.REQUESTER) else _NOTHING
+
+
+def _in_teams(actor: Actor) -> Q:
+    if not actor.has(Role.OPERATOR):
+        return _NOTHING
+    return Q(team__in=["", *actor.teams]) | Q(escalate_to__in=actor.teams, escalated_at__isnull=False)
+
+
+def _addressed(actor: Actor, request: Request) -> bool:
+    return actor.has(Role.OPERATOR) and (request.team in ("", *actor.teams) or _escalated_to(actor, request))
+
+
+def _escalated_to(actor: Actor, request: Request) -> bool:
+    return request.escalated_at is not None and request.escalate_to in actor.teams
+
+
+def _asked_as_requester(actor: Actor, request: Request) -> bool:
+    return request.for_requester and owns(actor, request)
+
+
+def _is_party(actor: Actor, request: Request) -> bool:
+    beneficiary = folded(request.on_behalf_of)
+    return request.owner_id == actor.user_id or (
+        bool(beneficiary) and beneficiary in (actor.name, actor.email)
+    )

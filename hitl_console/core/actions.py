@@ -1,0 +1,200 @@
+"""Using an approval: the last checks, the start marker, the result, and what a person said after a crash.
+
+An action is a journaled step (a tool call or a code task) that an approval let through. Its marker is
+written before it acts, so a later attempt that finds a marker and no result knows of the crash.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from hitl_console.accounts.actors import SYSTEM, Actor
+from hitl_console.audit import log
+from hitl_console.base.db import transaction
+from hitl_console.core import access, decisions, journal, masking, policy, requests, waking
+from hitl_console.core.locks import Lease, LeaseLost, has_live_worker, lock_leased_run, lock_run, request_in
+from hitl_console.core.models import Effect, Execution, Kind, Request, Run, Step, StepState
+
+_UNDER_WAY = (Execution.RUNNING, Execution.UNKNOWN)
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why an approved action must not start. Unless a rule `forbids` it, people can be asked again."""
+
+    reason: str
+    forbids: bool = False
+
+
+def start(lease: Lease, request_id: UUID, marker: Step, call_args: dict[str, Any] | None) -> Obstacle | None:
+    """Use the approval and write the marker, or say what stands in the way.
+
+    `call_args` are what deny rules see: those of the tool call that the request belongs to, if any.
+    """
+    with transaction():
+        run = lock_leased_run(lease)
+        request = request_in(run, request_id)
+        if request.execution_status in _UNDER_WAY:
+            obstacle = (
+                _forbidding_rule(policy.judge_request(request, call_args)) if call_args is not None else None
+            )
+        else:
+            obstacle = use_approval(request, SYSTEM, call_args)
+        if obstacle is None:
+            _mark(run, marker, StepState.STARTED)
+    return obstacle
+
+
+def use_approval(request: Request, author: Actor, call_args: dict[str, Any] | None) -> Obstacle | None:
+    """Check the locked request once more and use it up: either the action starts, or it never will."""
+    if not requests.is_unused(request):
+        return Obstacle(request.execution_result or "The approval is no longer valid.")
+    verdict = policy.judge_request(request, call_args) if call_args is not None else policy.Verdict()
+    if obstacle := _forbidding_rule(verdict) or _lapsed_approval(request, verdict):
+        requests.cancel(request, author, obstacle.reason)
+        return obstacle
+    request.execution_status = Execution.RUNNING
+    request.save(update_fields=["execution_status"])
+    requests.record(
+        "action.started", author, request, {"summary": request.summary, "arguments": request.arguments}
+    )
+    return None
+
+
+def mark(lease: Lease, marker: Step, state: str) -> None:
+    """Move the marker of an action that is under way. Having started, it goes on after a cancel."""
+    with transaction():
+        _mark(lock_leased_run(lease, even_if_cancelled=True), marker, state)
+
+
+def finish(lease: Lease, step: Step) -> bool:
+    """Record a marked step's result, however late. False if this attempt must now stop."""
+    with transaction():
+        run = lock_run(lease.run_id)
+        marker = journal.find_step(run.pk, step.key)
+        if marker is None or marker.attempt != lease.attempt:
+            _record_late(run, step, "action.late_result")
+            return False
+        if marker.state != StepState.DONE:
+            step.attempt = lease.attempt
+            journal.store_finished(run, step)
+            _settle(run, step, SYSTEM)
+            if run.attempt != lease.attempt:
+                _record_late(run, step, "action.reported_late")
+                requests.cancel_all(
+                    run, SYSTEM, "The action reported its result after all.", under=f"{step.key}/"
+                )
+                waking.wake(run)
+    return run.attempt == lease.attempt and has_live_worker(run)
+
+
+def note_crash(lease: Lease, step_key: str, *, repeating: bool) -> list[Request]:
+    """Record that the action's worker was lost. Gives the requests that had let it start."""
+    with transaction():
+        run = lock_leased_run(lease)
+        granted = list(_under_way(run, step_key))
+        for request in granted:
+            if repeating:
+                requests.record("action.restarted", SYSTEM, request, {"summary": request.summary})
+            elif request.execution_status == Execution.RUNNING:
+                request.execution_status = Execution.UNKNOWN
+                request.save(update_fields=["execution_status"])
+                requests.record(
+                    "action.interrupted", SYSTEM, request, {"summary": request.summary}, Execution.UNKNOWN
+                )
+    return granted
+
+
+def permit_retry(lease: Lease, recovery_id: UUID, marker: Step) -> bool:
+    """Lift the marker as a person decided. False if a late result, or a lapsed vote, came first."""
+    with transaction():
+        run = lock_leased_run(lease)
+        if use_approval(request_in(run, recovery_id), SYSTEM, None):
+            return False
+        _mark(run, marker, StepState.PAUSED)
+        _under_way(run, marker.key).update(execution_status=Execution.RUNNING)
+    return True
+
+
+def accept_report(lease: Lease, recovery: Request, step: Step) -> bool:
+    """Store a person's word as the action's result. False if the action's own result came first."""
+    with transaction():
+        run = lock_leased_run(lease)
+        marker = journal.find_step(run.pk, step.key)
+        if marker and marker.state == StepState.DONE:
+            return False
+        step.attempt = lease.attempt
+        journal.store_finished(run, step)
+        _settle(run, step, Actor(recovery.decided_by, SYSTEM.via))
+    return True
+
+
+def drop_waits(lease: Lease, step_key: str) -> None:
+    """The step ended without coming back to what it had asked."""
+    with transaction():
+        run = lock_leased_run(lease)
+        requests.cancel_all(run, SYSTEM, "The call ended without needing this.", under=f"{step_key}/")
+
+
+def report(request: Request, author: Actor, *, failed: bool, result: str) -> None:
+    request.execution_status = Execution.FAILED if failed else Execution.SUCCEEDED
+    request.execution_result = None if request.erased_at else requests.shown(request, result)
+    request.save(update_fields=["execution_status", "execution_result"])
+    data = {"summary": request.summary, "result": request.execution_result}
+    requests.record("action.finished", author, request, data, request.execution_status)
+
+
+def _mark(run: Run, marker: Step, state: str) -> None:
+    stored = journal.find_step(run.pk, marker.key)
+    if stored and stored.state == StepState.DONE:
+        # A late result got in first. The next attempt replays it.
+        raise LeaseLost
+    marker.state, marker.attempt = state, run.attempt
+    journal.store(run, marker)
+
+
+def _under_way(run: Run, step_key: str) -> Any:
+    return run.requests.filter(step_key=step_key, execution_status__in=_UNDER_WAY).order_by("created_at")
+
+
+def _settle(run: Run, step: Step, author: Actor) -> None:
+    for request in _under_way(run, step.key):
+        report(request, author, failed=step.shown.get("failed", False), result=step.shown.get("text", ""))
+
+
+def _record_late(run: Run, step: Step, kind: str) -> None:
+    request = run.requests.filter(step_key=step.key).exclude(kind=Kind.RECOVERY).order_by("created_at").last()
+    data = {} if run.erased_at else {"result": masking.scrub(step.shown.get("text", ""), run.secrets)}
+    outcome = Execution.FAILED if step.shown.get("failed") else Execution.SUCCEEDED
+    request_id = request.pk if request else None
+    log.record(
+        kind,
+        SYSTEM,
+        data,
+        run_id=run.pk,
+        request_id=request_id,
+        agent=run.agent,
+        tool=step.name,
+        outcome=outcome,
+    )
+
+
+def _forbidding_rule(verdict: policy.Verdict) -> Obstacle | None:
+    return Obstacle(policy.denial_feedback(verdict.denied_by), forbids=True) if verdict.denied_by else None
+
+
+def _lapsed_approval(request: Request, verdict: policy.Verdict) -> Obstacle | None:
+    if request.automatic:
+        still_allowed = requests.allowing_rule(request, verdict)
+        return None if still_allowed else Obstacle("The rule that approved this call no longer does.")
+    known = {rule["id"] for rule in request.rules}
+    for rule, _ in verdict.broken:
+        if rule.effect == Effect.DENY and rule.pk not in known and requests.is_call(request):
+            return Obstacle(f"The rule {rule.name!r} came after the approval and cannot be evaluated.")
+    if request.stale:
+        return Obstacle("The edited arguments were not checked by the tool.")
+    if len(decisions.valid_votes(request, access.ACTIONS[request.kind][0])) < request.min_approvals:
+        return Obstacle(
+            "It now takes more than the votes it got: its terms tightened, or a voter lost access."
+        )
+    return None

@@ -1,0 +1,59 @@
+"""Which agents exist and which workers are alive, as workers publish it."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db.models import QuerySet
+
+from hitl_console.base import clock
+from hitl_console.base.db import transaction
+from hitl_console.base.errors import invalid_field
+from hitl_console.core.models import Agent, Worker
+
+_FORGET_WORKER_AFTER = timedelta(days=1)
+
+
+def publish_agents(agents: Sequence[Agent]) -> None:
+    with transaction():
+        Agent.objects.bulk_create(
+            sorted(agents, key=lambda agent: agent.name),
+            update_conflicts=True,
+            unique_fields=["name"],
+            update_fields=["description", "activities", "scripted", "published_at"],
+        )
+
+
+def announce_worker(name: str, *, agents: list[str], load_errors: list[str], concurrency: int) -> None:
+    with transaction():
+        Worker.objects.filter(alive_until__lt=clock.now() - _FORGET_WORKER_AFTER).delete()
+        Worker(name, agents, load_errors, concurrency, clock.now(), _alive_until()).save()
+
+
+def keep_worker_alive(name: str, *, using: str) -> None:
+    Worker.objects.using(using).filter(name=name).update(alive_until=_alive_until())
+
+
+def retire_worker(name: str) -> None:
+    Worker.objects.filter(name=name).update(alive_until=clock.now())
+
+
+def live_workers() -> QuerySet[Worker]:
+    return Worker.objects.filter(alive_until__gt=clock.now()).order_by("name")
+
+
+def known_agent(name: str) -> str:
+    """The registered name. An agent stays known while its workers are down, and its runs queue."""
+    names = list(Agent.objects.order_by("name").values_list("name", flat=True))
+    for known in names:
+        if known.lower() == name.strip().lower():
+            return known
+    hint = f"Registered agents: {', '.join(names)}." if names else "No worker has registered any agent yet."
+    message = (
+        f"There is no agent {name[:100]!r}. {hint} A new agent needs @register and a restart of the worker."
+    )
+    raise invalid_field("agent", message, "unknown_agent")
+
+
+def _alive_until() -> datetime:
+    return clock.now() + timedelta(seconds=settings.HITL_LEASE_SECONDS)

@@ -1,0 +1,171 @@
+import uuid
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+
+from hitl_console.base import clock
+from hitl_console.base.fields import ExactJson, SafeText
+from hitl_console.core.models.runs import Run
+
+
+class Kind(models.TextChoices):
+    APPROVAL = "approval"
+    QUESTION = "question"
+    RECOVERY = "recovery"
+
+
+class Source(models.TextChoices):
+    GATE = "gate"  # a tool call, held by its gate or by a rule
+    CONFIRM = "confirm"
+    ASK = "ask"
+    EVENT = "event"
+    CRASH = "crash"
+    EXTERNAL = "external"
+
+
+class RequestStatus(models.TextChoices):
+    PENDING = "pending"
+    APPROVED = "approved"
+    DENIED = "denied"
+    ANSWERED = "answered"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+
+
+class Risk(models.TextChoices):
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+
+
+class Execution(models.TextChoices):
+    NOT_STARTED = "not_started"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    UNKNOWN = "unknown"  # its worker was lost
+    SKIPPED = "skipped"  # decided, but that decision will never be used; the result says why
+
+
+class Request(models.Model):
+    """`raw_*` are for workers and rules. Everything that shows a request reads the masked fields."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="requests", db_index=False)
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="requests")
+    on_behalf_of = models.CharField(max_length=200, default="")
+    agent = SafeText()
+    kind = models.CharField(max_length=10, choices=Kind)
+    source = models.CharField(max_length=10, choices=Source)
+    status = models.CharField(max_length=10, choices=RequestStatus, default=RequestStatus.PENDING)
+    version = models.PositiveIntegerField(default=1)
+
+    # Its place in the run, how often that place asked before, what it asked, and the step that acts on it.
+    key = models.TextField(default="")
+    round = models.PositiveIntegerField(default=0)
+    digest = models.CharField(max_length=64, default="")
+    step_key = models.TextField(default="")
+
+    tool = SafeText(default="")
+    activity = SafeText(default="")
+    summary = SafeText()
+    preview = SafeText(default="")
+    reason = SafeText(default="")  # why it was held
+    explanation = SafeText(default="")  # the model's own words
+    arguments = ExactJson(default=dict)
+    original_arguments = ExactJson(null=True)  # set by the first edit
+    context = ExactJson(default=dict)
+    schema = ExactJson(null=True)
+    raw_arguments = ExactJson(default=dict)
+    raw_context = ExactJson(default=dict)
+    editable = ExactJson(default=list)  # names of the arguments that an edit may change
+    redact = ExactJson(default=list)
+    stale = models.BooleanField(default=False)  # edited, and the worker has not yet described it again
+
+    risk = models.CharField(max_length=10, choices=Risk, default=Risk.MEDIUM)
+    team = models.CharField(max_length=200, default="")
+    extra_teams = ExactJson(default=list)  # when code and rules name several, a voter must be in all
+    min_approvals = models.PositiveIntegerField(default=1)
+    for_requester = models.BooleanField(default=False)
+    rules = ExactJson(default=list)  # [{"id", "name", "effect", "error"}] that applied
+    escalate_to = models.CharField(max_length=200, default="")
+    escalate_at = models.DateTimeField(null=True)
+    escalated_at = models.DateTimeField(null=True)
+
+    decided_by = SafeText(default="")  # people's names, or a rule's
+    automatic = models.BooleanField(default=False)  # a rule decided
+    feedback = SafeText(default="")
+    answer = ExactJson(null=True)
+    raw_feedback = SafeText(default="")
+    raw_answer = ExactJson(null=True)
+    closed_because = SafeText(default="")  # for a cancelled request
+    execution_status = models.CharField(max_length=12, choices=Execution, default=Execution.NOT_STARTED)
+    execution_result = SafeText(null=True)
+
+    created_at = models.DateTimeField(default=clock.now)
+    expires_at = models.DateTimeField(null=True)
+    decided_at = models.DateTimeField(null=True)
+    erased_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["created_at", "id"], name="request_by_age"),
+            models.Index(fields=["status", "created_at", "id"], name="request_by_status"),
+            models.Index(
+                fields=["expires_at"],
+                condition=Q(decided_at=None, expires_at__isnull=False),
+                name="request_expiring",
+            ),
+            models.Index(
+                fields=["escalate_at"],
+                condition=Q(decided_at=None, escalated_at=None, escalate_at__isnull=False),
+                name="request_escalating",
+            ),
+        ]
+        constraints = [
+            models.UniqueConstraint(fields=["run", "key", "round"], name="one_request_per_round"),
+            models.CheckConstraint(
+                condition=Q(status="pending", decided_at=None)
+                | (~Q(status="pending") & Q(decided_at__isnull=False)),
+                name="request_decided_when_closed",
+            ),
+            models.CheckConstraint(
+                condition=Q(execution_status="not_started") | Q(status__in=["approved", "answered"]),
+                name="no_execution_without_approval",
+            ),
+            models.CheckConstraint(condition=Q(min_approvals__gte=1), name="request_needs_someone"),
+        ]
+
+    @property
+    def is_pending(self) -> bool:
+        return self.status == RequestStatus.PENDING
+
+    @property
+    def call_name(self) -> str:
+        return f"{self.tool}.{self.activity}" if self.activity else self.tool
+
+    @property
+    def teams(self) -> tuple[str, ...]:
+        return (self.team, *self.extra_teams) if self.team else ()
+
+
+class Vote(models.Model):
+    request = models.ForeignKey(Request, models.CASCADE, related_name="votes")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="votes")
+    action = models.CharField(max_length=12)
+    version = models.PositiveIntegerField()
+    via = models.CharField(max_length=16)
+    attentive = models.BooleanField()
+    feedback = SafeText(default="")
+    note = SafeText(default="")
+    void = models.BooleanField(default=False)
+    created_at = models.DateTimeField(default=clock.now)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["request", "user"], condition=Q(void=False), name="one_vote_per_person"
+            )
+        ]

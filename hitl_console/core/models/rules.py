@@ -1,0 +1,35 @@
+from django.conf import settings
+from django.db import models
+
+from hitl_console.base import clock
+from hitl_console.base.fields import SafeText
+from hitl_console.core.models.runs import Run
+
+
+class Effect(models.TextChoices):
+    ALLOW = "allow"
+    REQUIRE = "require"
+    DENY = "deny"
+
+
+class Rule(models.Model):
+    """Empty `agent`, `tool` or `condition` matches everything. `tool` is `Tool` or `Tool.activity`."""
+
+    name = SafeText()
+    effect = models.CharField(max_length=10, choices=Effect)
+    enabled = models.BooleanField(default=True)
+    agent = SafeText(default="")
+    tool = SafeText(default="")
+    condition = SafeText(default="")
+
+    feedback = SafeText(default="")  # what a deny rule tells the model
+    team = models.CharField(max_length=200, default="")
+    min_approvals = models.PositiveIntegerField(default=1)
+    expires_in = models.DurationField(null=True)
+    escalate_to = models.CharField(max_length=200, default="")
+    escalate_after = models.DurationField(null=True)
+
+    # Set for a standing approval, which holds for this run only.
+    run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="standing_approvals")
+    created_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
+    created_at = models.DateTimeField(default=clock.now)

@@ -1,0 +1,107 @@
+import uuid
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+
+from hitl_console.base import clock
+from hitl_console.base.fields import ExactJson, SafeText
+
+
+class RunStatus(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"  # held while it has a lease, parked without
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+ACTIVE = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.WAITING)
+
+
+class Run(models.Model):
+    """`raw_*` and `secrets` are for workers. Everything that shows a run reads the masked fields."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    agent = models.CharField(max_length=100)
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="runs")
+    on_behalf_of = models.CharField(max_length=200, default="")
+    conversation_id = models.UUIDField(default=uuid.uuid4, db_index=True)
+    # Ids of the conversation's earlier runs, pinned at the start.
+    history = ExactJson(default=list)
+    status = models.CharField(max_length=10, choices=RunStatus, default=RunStatus.QUEUED)
+
+    input = SafeText()
+    context = ExactJson(default=dict)
+    output = SafeText(null=True)
+    error = SafeText(null=True)
+    raw_input = SafeText()
+    raw_context = ExactJson(default=dict)
+    raw_output = SafeText(null=True)
+    secrets = ExactJson(default=list)
+
+    # Rises with every claim and reclaim; a worker's writes are conditional on it.
+    attempt = models.PositiveIntegerField(default=0)
+    lease_expires_at = models.DateTimeField(null=True)
+    recoveries = models.PositiveIntegerField(default=0)
+    outages = models.PositiveIntegerField(default=0)
+    due_at = models.DateTimeField(default=clock.now)
+    sent_at = models.DateTimeField(null=True)
+
+    created_at = models.DateTimeField(default=clock.now)
+    finished_at = models.DateTimeField(null=True)
+    # Either one ends retrying: the journal is gone.
+    pruned_at = models.DateTimeField(null=True)
+    erased_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["created_at", "id"], name="run_by_age"),
+            models.Index(fields=["status", "created_at"], name="run_by_status"),
+            models.Index(
+                fields=["lease_expires_at"], condition=Q(lease_expires_at__isnull=False), name="run_leased"
+            ),
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["conversation_id"],
+                condition=Q(finished_at=None),
+                name="one_active_run_per_conversation",
+            ),
+            models.CheckConstraint(
+                condition=Q(status__in=ACTIVE, finished_at=None)
+                | (~Q(status__in=ACTIVE) & Q(finished_at__isnull=False)),
+                name="run_finished_when_ended",
+            ),
+        ]
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ACTIVE
+
+
+class StepState(models.TextChoices):
+    STARTED = "started"  # the start marker: found by a later attempt, it means a crash
+    PAUSED = "paused"  # started, then stopped cleanly to wait
+    DONE = "done"
+
+
+class Step(models.Model):
+    """One entry of a run's journal. `value` is raw and for workers; `shown` is its masked description."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="steps", db_index=False)
+    key = models.TextField()
+    kind = models.CharField(max_length=10)  # model, tool, step, task or shape
+    name = SafeText()
+    digest = models.CharField(max_length=64, default="")
+    state = models.CharField(max_length=10, choices=StepState)
+    attempt = models.PositiveIntegerField()
+    value = ExactJson(null=True)
+    # Any of: text, arguments, failed, input_tokens, output_tokens.
+    shown = ExactJson(default=dict)
+    started_at = models.DateTimeField(default=clock.now)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "key"], name="one_step_per_position")]

@@ -1,0 +1,94 @@
+"""What the rules say about one call. Deny beats require beats allow."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Q
+
+from hitl_console.base.values import folded
+from hitl_console.core import conditions
+from hitl_console.core.models import Effect, Request, Risk, Rule
+from hitl_console.core.terms import Terms
+
+
+@dataclass
+class Verdict:
+    matched: list[Rule] = field(default_factory=list)
+    broken: list[tuple[Rule, str]] = field(default_factory=list)
+
+    def having(self, effect: str) -> list[Rule]:
+        return [rule for rule in self.matched if rule.effect == effect]
+
+    @property
+    def denied_by(self) -> Rule | None:
+        return next(iter(self.having(Effect.DENY)), None)
+
+    @property
+    def needs_person(self) -> bool:
+        return bool(self.broken or self.having(Effect.REQUIRE))
+
+    @property
+    def tightening(self) -> list[Rule]:
+        """A require rule that cannot be evaluated counts as matched."""
+        return self.having(Effect.REQUIRE) + [
+            rule for rule, _ in self.broken if rule.effect == Effect.REQUIRE
+        ]
+
+    def tighten(self, terms: Terms) -> Terms:
+        for rule in self.tightening:
+            teams = (rule.team,) if rule.team else ()
+            terms = terms.tightened(
+                Terms(
+                    Risk.LOW,
+                    teams,
+                    rule.min_approvals,
+                    rule.expires_in,
+                    rule.escalate_to,
+                    rule.escalate_after,
+                )
+            )
+        return terms
+
+    def applied(self, decider: Rule | None = None) -> list[dict[str, Any]]:
+        """For the record: the rule that decided, or those that sent the call to a person."""
+        entries = (
+            [(decider, "")] if decider else [(rule, "") for rule in self.having(Effect.REQUIRE)] + self.broken
+        )
+        return [
+            {"id": rule.pk, "name": rule.name, "effect": rule.effect, "error": error}
+            for rule, error in entries
+        ]
+
+
+def covers(rule: Rule, agent: str, tool: str, activity: str) -> bool:
+    if rule.run_id:
+        return rule.tool == f"{tool}.{activity}"
+    tools = ("", folded(tool), folded(f"{tool}.{activity}"))
+    return folded(rule.agent) in ("", folded(agent)) and folded(rule.tool) in tools
+
+
+def rules_for(agent: str, tool: str, activity: str, run_id: UUID | None) -> list[Rule]:
+    live = Rule.objects.filter(Q(run=None) | Q(run=run_id), enabled=True).order_by("pk")
+    return [rule for rule in live if covers(rule, agent, tool, activity)]
+
+
+def judge(rules: Iterable[Rule], args: dict[str, Any], context: dict[str, Any]) -> Verdict:
+    verdict = Verdict()
+    for rule in rules:
+        try:
+            if conditions.holds(rule.condition, args, context):
+                verdict.matched.append(rule)
+        except conditions.ConditionError as error:
+            verdict.broken.append((rule, str(error)))
+    return verdict
+
+
+def judge_request(request: Request, args: dict[str, Any]) -> Verdict:
+    rules = rules_for(request.agent, request.tool, request.activity, request.run_id)
+    return judge(rules, args, request.raw_context)
+
+
+def denial_feedback(rule: Rule) -> str:
+    return rule.feedback or f"The rule {rule.name!r} forbids this call."

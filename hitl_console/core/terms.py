@@ -1,0 +1,78 @@
+"""What a request takes to be approved. Terms from code and rules combine only by tightening."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from hitl_console.base import limits
+from hitl_console.base.errors import invalid_field
+from hitl_console.base.values import check_duration, folded, typed_name
+from hitl_console.core.models import Request, Risk
+
+
+@dataclass(frozen=True)
+class Terms:
+    risk: str = Risk.MEDIUM
+    teams: tuple[str, ...] = ()
+    min_approvals: int = 1
+    expires_in: timedelta | None = None
+    escalate_to: str = ""
+    escalate_after: timedelta | None = None
+
+    def tightened(self, other: "Terms") -> "Terms":
+        escalation = min((self, other), key=lambda terms: terms.escalate_after or timedelta.max)
+        return Terms(
+            risk=max(self.risk, other.risk, key=Risk.values.index),
+            teams=tuple(dict.fromkeys(self.teams + other.teams)),
+            min_approvals=max(self.min_approvals, other.min_approvals),
+            expires_in=min(filter(None, (self.expires_in, other.expires_in)), default=None),
+            escalate_to=escalation.escalate_to,
+            escalate_after=escalation.escalate_after,
+        )
+
+    @property
+    def takes_one_plain_approval(self) -> bool:
+        """Only then may a rule approve, or a person approve in their own run."""
+        return self.min_approvals == 1 and self.risk != Risk.HIGH
+
+
+def declared_terms(
+    *, risk: Any = Risk.MEDIUM, team: Any = None, min_approvals: Any = 1, expires_in: Any = None
+) -> Terms:
+    """Terms from options as a developer or a caller gave them."""
+    if not isinstance(risk, str) or folded(risk) not in Risk.values:
+        raise invalid_field("risk", f"risk must be 'low', 'medium' or 'high', not {risk!r}.")
+    if not isinstance(team, str | None):
+        raise invalid_field("team", f"team must be a team's name, not {team!r}.")
+    if type(min_approvals) is not int or not 1 <= min_approvals <= limits.APPROVERS:
+        message = f"min_approvals must be a whole number from 1 to {limits.APPROVERS}, not {min_approvals!r}."
+        raise invalid_field("min_approvals", message)
+    if not isinstance(expires_in, timedelta | None):
+        raise invalid_field("expires_in", f"expires_in must be a timedelta, not {expires_in!r}.")
+    check_duration(expires_in, "expires_in")
+    team = typed_name(folded(team or ""), "team")
+    return Terms(folded(risk), (team,) if team else (), min_approvals, expires_in)
+
+
+def terms_of(request: Request) -> Terms:
+    return Terms(
+        risk=request.risk,
+        teams=request.teams,
+        min_approvals=request.min_approvals,
+        expires_in=request.expires_at - request.created_at if request.expires_at else None,
+        escalate_to=request.escalate_to,
+        escalate_after=request.escalate_at - request.created_at if request.escalate_at else None,
+    )
+
+
+def bind_terms(request: Request, terms: Terms) -> None:
+    """Set the request's terms. A deadline or an escalation, once set, never moves."""
+    request.risk, request.min_approvals = terms.risk, terms.min_approvals
+    request.team, *request.extra_teams = terms.teams or ("",)
+    if terms.expires_in and not request.expires_at:
+        request.expires_at = request.created_at + terms.expires_in
+    if terms.escalate_after and not request.escalate_at:
+        request.escalate_to, request.escalate_at = (
+            terms.escalate_to,
+            request.created_at + terms.escalate_after,
+        )
