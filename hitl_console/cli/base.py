@@ -1,0 +1,46 @@
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError
+from django.db import OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from hitl_console.base.errors import Problem
+
+
+class ConsoleCommand(BaseCommand):
+    """Reports a mistake as one message, never as a traceback."""
+
+    requires_system_checks: list[str] = []
+    suppressed_base_arguments = {
+        *(
+            "--version",
+            "--verbosity",
+            "--settings",
+            "--pythonpath",
+            "--traceback",
+            "--no-color",
+            "--force-color",
+        )
+    }
+    needs_tables = True
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        try:
+            if self.needs_tables:
+                _require_tables()
+            return super().execute(*args, **options)
+        except Problem as problem:
+            raise CommandError(problem.message) from None
+        except OperationalError as error:
+            cause = str(error).strip().splitlines()[0]
+            raise CommandError(f"Cannot use the database: {cause}. Check HITL_DATABASE_URL.") from None
+
+
+def _require_tables() -> None:
+    executor = MigrationExecutor(connection)
+    if not executor.loader.applied_migrations:
+        raise CommandError(
+            "The database is empty. Run `hitl-console migrate` or `up` first, or set HITL_DATA_DIR."
+        )
+    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        raise CommandError("The database is from an older version. Run `hitl-console migrate` first.")

@@ -1,0 +1,1 @@
+"""Private. Pages and sockets."""

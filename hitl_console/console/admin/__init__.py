@@ -1,0 +1,1 @@
+"""Pages for history, insights, rules, people and tokens."""

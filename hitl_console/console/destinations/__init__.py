@@ -1,0 +1,1 @@
+"""Pages for notification and webhook destinations."""

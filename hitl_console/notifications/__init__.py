@@ -1,0 +1,1 @@
+"""Private. Messages and webhooks that follow the audit log."""

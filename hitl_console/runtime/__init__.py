@@ -1,0 +1,1 @@
+"""Private. The only code that drives Griptape."""

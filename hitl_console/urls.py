@@ -1,0 +1,10 @@
+"""Private. Wires pages and the API together."""
+
+from django.urls import include, path
+
+urlpatterns = [
+    path("", include("hitl_console.api.urls")),
+    path("", include("hitl_console.console.urls")),
+    path("", include("hitl_console.console.admin.urls")),
+    path("", include("hitl_console.console.destinations.urls")),
+]
