@@ -1,0 +1,142 @@
+"""What admins do with destinations."""
+
+from collections.abc import Collection
+from functools import partial
+
+from django.db import IntegrityError
+from django.db.models import Count, OuterRef, QuerySet, Subquery
+from django.db.models.functions import Coalesce
+
+from hitl_console.accounts.actors import Actor
+from hitl_console.accounts.models import Role
+from hitl_console.audit import log
+from hitl_console.audit.models import Head
+from hitl_console.base import clock
+from hitl_console.base.db import transaction
+from hitl_console.base.errors import Conflict, NotFound, invalid_field
+from hitl_console.base.values import folded, typed_name, typed_text
+from hitl_console.core.models import Risk
+from hitl_console.notifications import channels, sending, webhooks
+from hitl_console.notifications.models import TOPICS, Delivery, DeliveryState, Destination, Medium
+
+_URL_CHARACTERS = 4000
+_DOING = "Managing destinations"
+
+
+def add_destination(
+    *,
+    actor: Actor,
+    medium: str,
+    name: str,
+    url: str,
+    topics: Collection[str],
+    teams: Collection[str] = (),
+    min_risk: str = Risk.LOW,
+) -> Destination:
+    """It hears of what happens from now on. The caller shows a webhook's signing key, once."""
+    actor.require(Role.ADMIN, _DOING)
+    name, url, is_webhook = typed_name(name, "name", required=True), _clean_url(url), medium == Medium.WEBHOOK
+    if not topics or not set(topics) <= set(TOPICS[medium]):
+        raise invalid_field("topics", "Choose at least one of these to send.")
+    if min_risk not in Risk.values:
+        raise invalid_field("min_risk", f"Choose a risk from {', '.join(Risk.values)}.")
+    destination = Destination(
+        name=name,
+        medium=medium,
+        service=(webhooks if is_webhook else channels).service_of(url),
+        secret_url=url,
+        secret_signing_key=webhooks.new_signing_key() if is_webhook else "",
+        topics=[topic.value for topic in TOPICS[medium] if topic in topics],
+        teams=sorted({typed_name(folded(team), "teams") for team in teams}),
+        min_risk=min_risk,
+    )
+    try:
+        with transaction():
+            destination.cursor = Head.objects.get().seq
+            destination.save()
+            _record("destination.added", actor, destination)
+    except IntegrityError:
+        message = f"There is already a destination named {name}."
+        raise Conflict("destination_exists", message, fields={"name": message}) from None
+    return destination
+
+
+def remove_destination(*, actor: Actor, destination_id: int) -> Destination:
+    """What it had not yet been sent goes with it."""
+    with transaction():
+        destination = _find(actor, Destination.objects.select_for_update(), destination_id)
+        _record("destination.removed", actor, destination)
+        destination.delete()
+    return destination
+
+
+def send_test(*, actor: Actor, destination_id: int) -> str:
+    """Send a test now, from this process. Gives why it failed, or nothing."""
+    destination = _find(actor, Destination.objects.all(), destination_id)
+    sender = webhooks if destination.medium == Medium.WEBHOOK else channels
+    error = sending.attempt(destination, partial(sender.send_test, destination))
+    with transaction():
+        _record("destination.tested", actor, destination, outcome="failed" if error else "succeeded")
+    return error
+
+
+def retry_failures(*, actor: Actor, destination_id: int) -> int:
+    """Make all that failed due now, given up or not, with its full time to keep trying."""
+    with transaction():
+        destination = _find(actor, Destination.objects.select_for_update(no_key=True), destination_id)
+        now = clock.now()
+        unsent = destination.deliveries.filter(state__in=[DeliveryState.PENDING, DeliveryState.FAILED])
+        count = unsent.exclude(error="").update(state=DeliveryState.PENDING, queued_at=now, due_at=now)
+        # Only a destination that is failing is paused; any other may have a sender at work.
+        Destination.objects.filter(pk=destination.pk, failures_in_a_row__gt=0).update(free_at=now)
+        _record("destination.retried", actor, destination)
+    return count
+
+
+def list_destinations(actor: Actor) -> QuerySet[Destination]:
+    """Without their secrets, and with how many deliveries are `waiting` and `given_up`."""
+    actor.require(Role.ADMIN, _DOING)
+    return Destination.objects.defer("secret_url", "secret_signing_key").annotate(
+        waiting=_count_of(DeliveryState.PENDING), given_up=_count_of(DeliveryState.FAILED)
+    )
+
+
+def get_destination(actor: Actor, destination_id: int) -> Destination:
+    return _find(actor, list_destinations(actor), destination_id)
+
+
+def recent_failures(destination: Destination, limit: int = 50) -> QuerySet[Delivery]:
+    failed = destination.deliveries.exclude(error="").select_related("event").defer("event__payload")
+    return failed.order_by("-attempted_at", "-pk")[:limit]
+
+
+def _count_of(state: str) -> Coalesce:
+    deliveries = Delivery.objects.filter(destination=OuterRef("pk"), state=state)
+    return Coalesce(Subquery(deliveries.values("destination").annotate(count=Count("*")).values("count")), 0)
+
+
+def _find(actor: Actor, destinations: QuerySet[Destination], destination_id: int) -> Destination:
+    actor.require(Role.ADMIN, _DOING)
+    if destination := destinations.filter(pk=destination_id).first():
+        return destination
+    raise NotFound("destination")
+
+
+def _clean_url(url: str) -> str:
+    url = typed_text(url, "url", required=True, limit=_URL_CHARACTERS)
+    if " " in url or not url.isprintable():
+        message = "Give one address, with no spaces or invisible characters. Write a space in it as %20."
+        raise invalid_field("url", message)
+    return url
+
+
+def _record(kind: str, actor: Actor, destination: Destination, outcome: str = "") -> None:
+    data = {
+        "destination": destination.name,
+        "medium": destination.medium,
+        "service": destination.service,
+        "topics": destination.topics,
+        "teams": destination.teams,
+        "min_risk": destination.min_risk,
+    }
+    log.record(kind, actor, data, outcome=outcome)

@@ -1,0 +1,84 @@
+"""What a channel is told: about one request, or about many in a digest."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import Case, Count, QuerySet, When
+from django.utils.timesince import timeuntil
+
+from hitl_console.base import clock
+from hitl_console.core.models import Kind, Request, Risk
+from hitl_console.notifications import links
+from hitl_console.notifications.inert import inert
+from hitl_console.notifications.models import Delivery, Topic
+
+_LISTED = 5
+_NEEDS: dict[str, str] = {
+    Kind.APPROVAL: "Approval needed",
+    Kind.QUESTION: "Answer needed",
+    Kind.RECOVERY: "Interrupted action",
+}
+# Most urgent first.
+_ALERTS: dict[str, str] = {Topic.EXPIRING: "About to expire", Topic.ESCALATED: "Escalated"}
+_SHOWN = (
+    "kind",
+    "summary",
+    "agent",
+    "risk",
+    "team",
+    "min_approvals",
+    "expires_at",
+    "escalate_to",
+    "escalated_at",
+)
+
+
+@dataclass(frozen=True)
+class Message:
+    title: str
+    body: str
+
+
+def compose(deliveries: QuerySet[Delivery]) -> Message:
+    """Reads the requests as they are now, so what was redacted or erased since is not sent."""
+    total = deliveries.aggregate(total=Count("request", distinct=True))["total"]
+    headlines = _most_urgent(deliveries)
+    if total == 1:
+        [(request, headline)] = headlines.items()
+        return Message(f"{headline}: {inert(request.summary, 150)}", _particulars(request))
+    entries = [
+        f"{headline}: {inert(request.summary, 80)}\n{_particulars(request)}"
+        for request, headline in headlines.items()
+    ]
+    more = [f"And {total - len(entries):,} more."] if total > len(entries) else []
+    # The inbox comes first, for services that cut a long message short.
+    return Message(f"{total:,} requests are waiting", "\n\n".join([links.inbox(), *entries, *more]))
+
+
+def _most_urgent(deliveries: QuerySet[Delivery]) -> dict[Request, str]:
+    ranked = deliveries.order_by(
+        Case(*(When(topic=topic, then=rank) for rank, topic in enumerate([*_ALERTS, Topic.NEW]))),
+        Case(*(When(request__risk=risk, then=-rank) for rank, risk in enumerate(Risk.values))),
+        "pk",
+    )
+    topics: dict[UUID, str] = {}
+    # A request is in here at most once for each topic.
+    for request_id, topic in ranked.values_list("request", "topic")[: _LISTED * (len(_ALERTS) + 1)]:
+        topics.setdefault(request_id, topic)
+    listed = list(topics)[:_LISTED]
+    requests = Request.objects.only(*_SHOWN).in_bulk(listed)
+    return {requests[pk]: _ALERTS.get(topics[pk]) or _NEEDS[requests[pk].kind] for pk in listed}
+
+
+def _particulars(request: Request) -> str:
+    facts = [inert(request.agent, 40), f"{request.risk} risk"]
+    if request.team:
+        facts.append(f"team {inert(request.team, 40)}")
+    if request.escalated_at:
+        facts.append(f"escalated to {inert(request.escalate_to, 40)}")
+    if request.min_approvals > 1:
+        facts.append(f"takes {request.min_approvals} approvals")
+    if request.expires_at:
+        left = timeuntil(request.expires_at, clock.now()).replace("\xa0", " ")
+        facts.append(f"expires in {'under a minute' if left == '0 minutes' else left}")
+    return f"{', '.join(filter(None, facts))}\n{links.request(request.pk)}"

@@ -1,0 +1,96 @@
+"""Turning the audit log into deliveries. The cursor and the rows move in one transaction."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.conf import settings
+from django.db.models import DurationField, Exists, ExpressionWrapper, F, OuterRef, Q, QuerySet, Value
+
+from hitl_console.audit.models import Event, Head
+from hitl_console.base import clock
+from hitl_console.base.db import transaction
+from hitl_console.core.models import Request, Risk
+from hitl_console.notifications.models import Delivery, Destination, Medium, Topic
+
+# Small, because on SQLite a decision waits for this transaction.
+_BATCH = 200
+_WEBHOOK_TOPICS = {"request": Topic.REQUESTS, "action": Topic.REQUESTS, "run": Topic.RUNS}
+_CHANNEL_TOPICS = {
+    "request.created": Topic.NEW,
+    # A changed team or risk can make a request new to a channel. One that was told is not told again.
+    "request.reassigned": Topic.NEW,
+    "request.edited": Topic.NEW,
+    "request.rechecked": Topic.NEW,
+    "request.escalated": Topic.ESCALATED,
+}
+
+
+def collect(destination: Destination) -> bool:
+    """Queue one batch of what the destination has yet to hear. True if there may be more."""
+    behind = Head.objects.get().seq - destination.cursor
+    # A deadline draws near without any event, so reminders come from the requests themselves.
+    reminders = list(_reminders(destination))
+    if behind <= 0 and not reminders:
+        return False
+    with transaction():
+        free = Destination.objects.select_for_update(skip_locked=True, no_key=True)
+        locked = free.filter(pk=destination.pk).first()
+        if locked is None:
+            return False
+        unread = Event.objects.filter(seq__gt=locked.cursor).order_by("seq")
+        events = list(unread.only("kind", "request_id")[:_BATCH])
+        follow = _webhook_deliveries if locked.medium == Medium.WEBHOOK else _channel_deliveries
+        Delivery.objects.bulk_create([*follow(locked, events), *reminders], ignore_conflicts=True)
+        if events:
+            locked.cursor = events[-1].seq
+            locked.save(update_fields=["cursor"])
+    return _BATCH in (len(events), len(reminders))
+
+
+def _webhook_deliveries(destination: Destination, events: list[Event]) -> Iterator[Delivery]:
+    created = [event.request_id for event in events if event.kind == "request.created"]
+    automatic = set(Request.objects.filter(pk__in=created, automatic=True).values_list("pk", flat=True))
+    for event in events:
+        topic = _WEBHOOK_TOPICS.get(event.kind.partition(".")[0])
+        waits_for_nobody = event.kind == "request.created" and event.request_id in automatic
+        if topic and topic in destination.topics and not waits_for_nobody:
+            yield Delivery(destination=destination, topic=topic, event=event)
+
+
+def _channel_deliveries(destination: Destination, events: list[Event]) -> Iterator[Delivery]:
+    news = [
+        (event.request_id, _CHANNEL_TOPICS[event.kind]) for event in events if event.kind in _CHANNEL_TOPICS
+    ]
+    concerned = _open_requests_for(destination).filter(pk__in=[request_id for request_id, _ in news])
+    wanted = set(concerned.values_list("pk", flat=True))
+    for request_id, topic in news:
+        if request_id in wanted and topic in destination.topics:
+            yield Delivery(destination=destination, topic=topic, request_id=request_id)
+
+
+def _reminders(destination: Destination) -> Iterator[Delivery]:
+    if Topic.EXPIRING not in destination.topics:
+        return
+    now = clock.now()
+    reminded = destination.deliveries.filter(topic=Topic.EXPIRING, request=OuterRef("pk"))
+    expiring = (
+        _open_requests_for(destination)
+        .filter(
+            expires_at__gt=now, expires_at__lte=now + timedelta(seconds=settings.HITL_EXPIRY_WARNING_SECONDS)
+        )
+        # Not before half its time is gone, or a short deadline would be announced twice at once.
+        .alias(left=ExpressionWrapper(F("expires_at") - Value(now), DurationField()))
+        .filter(~Exists(reminded), left__lte=Value(now) - F("created_at"))
+    )
+    for request_id in expiring.values_list("pk", flat=True)[:_BATCH]:
+        yield Delivery(destination=destination, topic=Topic.EXPIRING, request_id=request_id)
+
+
+def _open_requests_for(destination: Destination) -> QuerySet[Request]:
+    risks = Risk.values[Risk.values.index(destination.min_risk) :]
+    requests = Request.objects.filter(decided_at=None, risk__in=risks)
+    if not destination.teams:
+        return requests
+    return requests.filter(
+        Q(team__in=destination.teams) | Q(escalate_to__in=destination.teams, escalated_at__isnull=False)
+    )

@@ -1,0 +1,120 @@
+"""Signed calls to other programs, as Standard Webhooks specifies."""
+
+import asyncio
+import base64
+import secrets
+import socket
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
+from ipaddress import ip_address
+from typing import Any
+from uuid import uuid4
+
+import httpx
+from django.conf import settings
+from standardwebhooks import Webhook
+
+from hitl_console.audit.models import Event
+from hitl_console.base import clock
+from hitl_console.base.errors import invalid_field
+from hitl_console.base.values import dump_json
+from hitl_console.notifications import addresses, failures, links
+from hitl_console.notifications.models import Destination
+
+_tls_context = cache(httpx.create_ssl_context)
+
+
+def new_signing_key() -> str:
+    return f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+
+
+def service_of(url: str) -> str:
+    """The receiver's host, which is all of its address that may be shown."""
+    with suppress(httpx.InvalidURL, UnicodeError):
+        parsed = httpx.URL(url)
+        if parsed.scheme in ("http", "https") and parsed.host and 0 < (parsed.port or 1) < 2**16:
+            return parsed.netloc.decode()
+    raise invalid_field("url", "A webhook's address looks like https://example.com/hooks/console.")
+
+
+def send_event(destination: Destination, event: Event) -> None:
+    data = {
+        "seq": event.seq,
+        "run_id": event.run_id and str(event.run_id),
+        "request_id": event.request_id and str(event.request_id),
+        "agent": event.agent,
+        "tool": event.tool,
+        "actor": event.actor,
+        "via": event.via,
+        "outcome": event.outcome,
+        "url": links.request(event.request_id) if event.request_id else links.run(event.run_id),
+        "details": event.data,
+    }
+    # The time is part of the id because a restored database uses sequence numbers again.
+    message_id = f"evt_{event.seq}_{event.at:%Y%m%d%H%M%S%f}"
+    _send(destination, message_id, event.kind, event.at, data)
+
+
+def send_test(destination: Destination) -> None:
+    _send(destination, f"test_{uuid4().hex}", "destination.test", clock.now(), {"name": destination.name})
+
+
+def _send(destination: Destination, message_id: str, kind: str, at: datetime, data: dict[str, Any]) -> None:
+    body = dump_json({"type": kind, "timestamp": at.isoformat(), "data": data}).encode()
+    now = datetime.now(UTC)
+    headers = {
+        "content-type": "application/json",
+        "user-agent": "hitl-console",
+        "webhook-id": message_id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": Webhook(destination.secret_signing_key).sign(message_id, now, body),
+    }
+    request = httpx.Request("POST", destination.secret_url, headers=headers, content=body)
+    try:
+        # One limit for the whole call: httpx's own start again with every byte that trickles in.
+        status = asyncio.run(asyncio.wait_for(_post(request), settings.HITL_DELIVERY_TIMEOUT_SECONDS))
+    except TimeoutError:
+        raise failures.timed_out() from None
+    except (httpx.TransportError, OSError) as error:
+        raise failures.described(f"connect: {error}") from None
+    if not 200 <= status < 300:
+        raise failures.answered(status)
+
+
+async def _post(request: httpx.Request) -> int:
+    """Connect to the very addresses that were judged, so that a second look-up cannot give another."""
+    url = request.url
+    if url.userinfo:
+        request = next(httpx.BasicAuth(url.username, url.password).auth_flow(request))
+    host = url.raw_host.decode()
+    *preferred, last = await _permitted_addresses(host)
+    request.extensions = {"sni_hostname": host}
+    for address in preferred:
+        with suppress(httpx.ConnectError, httpx.ConnectTimeout):
+            return await _post_to(address, request, settings.HITL_DELIVERY_TIMEOUT_SECONDS / 4)
+    return await _post_to(last, request, None)
+
+
+async def _permitted_addresses(host: str) -> list[str]:
+    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    refusals = {
+        str(address): addresses.refused_as(ip_address(address), settings.HITL_WEBHOOK_ALLOWED_NETWORKS)
+        for *_, (address, *_) in found
+    }
+    if permitted := [address for address, refusal in refusals.items() if not refusal]:
+        return permitted
+    address, kind = next(iter(refusals.items()))
+    raise failures.SendFailed(
+        f"Not sent: {address} is a {kind} address. To allow it, list it in HITL_WEBHOOK_ALLOWED_NETWORKS."
+    )
+
+
+async def _post_to(address: str, request: httpx.Request, connect_seconds: float | None) -> int:
+    request.url = request.url.copy_with(host=address)
+    request.extensions["timeout"] = {"connect": connect_seconds}
+    # A bare transport follows no redirect, uses no proxy and does not log the address, as a client would.
+    async with httpx.AsyncHTTPTransport(verify=_tls_context()) as transport:
+        response = await transport.handle_async_request(request)
+        await response.aclose()
+        return response.status_code
