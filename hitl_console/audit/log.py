@@ -9,7 +9,7 @@ from uuid import UUID
 from django.conf import settings
 from django.db.models import QuerySet
 
-from hitl_console.audit import chain
+from hitl_console.audit import chain, index
 from hitl_console.audit.models import Event, Head
 from hitl_console.base import clock
 from hitl_console.base.db import after_commit, before_commit
@@ -55,6 +55,7 @@ def record(
         salt=salt,
         digest=chain.content_digest(salt, payload),
     )
+    event.terms = index.terms_of(event)
     before_commit(_append, event)
     after_commit(_log, event)
 
@@ -84,7 +85,9 @@ def _replace_payloads(events: QuerySet[Event], replacement: Callable[[Event], st
         if payload is not None and not _is_intact(event):
             continue
         salt = "" if payload is None else secrets.token_hex(16)
-        Event.objects.filter(seq=event.seq).update(payload=payload, salt=salt)
+        event.payload, event.salt = payload, salt
+        event.terms = index.terms_of(event)
+        event.save(update_fields=["payload", "salt", "terms"])
         replaced[str(event.seq)] = chain.content_digest(salt, payload)
     return replaced
 

@@ -25,9 +25,12 @@ class Event(models.Model):
     digest = models.CharField(max_length=64)
     key_id = models.CharField(max_length=16)
     mac = models.CharField(max_length=64)
+    # What filters and search look up: see `index`.
+    terms = models.TextField(default="")
 
     class Meta:
         indexes = [
+            models.Index(fields=["at", "seq"], name="event_by_time"),
             models.Index(fields=["run_id"], name="event_by_run"),
             models.Index(fields=["request_id"], name="event_by_request"),
         ]

@@ -40,9 +40,11 @@ class Migration(migrations.Migration):
                 ("digest", models.CharField(max_length=64)),
                 ("key_id", models.CharField(max_length=16)),
                 ("mac", models.CharField(max_length=64)),
+                ("terms", models.TextField(default="")),
             ],
             options={
                 "indexes": [
+                    models.Index(fields=["at", "seq"], name="event_by_time"),
                     models.Index(fields=["run_id"], name="event_by_run"),
                     models.Index(fields=["request_id"], name="event_by_request"),
                 ],

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.db import migrations
 
-# Everything but `payload` and `salt`, which erasure and redaction replace.
+# Everything but `payload`, `salt` and `terms`, which erasure and redaction replace.
 SEALED = "seq, at, kind, actor, via, run_id, request_id, agent, tool, outcome, digest, key_id, mac"
 TRIGGERS = {
     "postgresql": [

@@ -1,0 +1,91 @@
+"""One inverted index serves every filter and the search, so any mix of them is one look-up.
+
+An event's terms are hashes of its facets (person, agent, tool, outcome, kind) and of its words. Hashes read
+alike on both databases, and leave no erased text behind in index pages that are not yet merged.
+"""
+
+import re
+from collections.abc import Iterator
+from hashlib import blake2b
+from itertools import islice
+from typing import Any
+
+from django.db import connection
+
+from hitl_console.audit.models import Event
+from hitl_console.base.values import folded, storable
+
+_WORDS_PER_EVENT = 1000
+_CHARACTERS_PER_VALUE = 20_000
+# Scripts that are written without spaces are indexed by character.
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_WORD = re.compile(rf"{_UUID}|[{_UNSPACED}]|[^\W_{_UNSPACED}]+|[\u2600-\u27bf\U0001f300-\U0001faff]")
+
+# A GIN index keeps no order. With each event's block among its terms, a look-up goes block by block and stops
+# when it has enough. `seq + 0` keeps the planner from walking the primary key instead.
+_BLOCK = 8192
+_POSTGRESQL = f"""
+    SELECT unnest(ARRAY(
+        SELECT seq FROM audit_event
+        WHERE (string_to_array(terms, ' ') || (seq / {_BLOCK})::text) @> (%(terms)s::text[] || block::text)
+            AND seq + 0 BETWEEN %(low)s AND %(high)s
+        ORDER BY seq + 0 {{order}} LIMIT %(limit)s
+    )) FROM generate_series(%(start)s::bigint, %(stop)s::bigint, %(step)s::bigint) AS block LIMIT %(limit)s
+"""
+_SQLITE = """
+    SELECT rowid FROM audit_search WHERE audit_search MATCH %s AND rowid BETWEEN %s AND %s
+    ORDER BY rowid {order} LIMIT %s
+"""
+
+
+def facet(name: str, value: str) -> str:
+    return _hash(f"{name}={storable(folded(value))}")
+
+
+def words(text: str) -> list[str]:
+    return [_hash(word) for word in _split(text)]
+
+
+def facets_of(event: Event) -> list[str]:
+    """`Tool.activity` is also found by `Tool`, and `request.denied` by `request`."""
+    pairs = [("person", event.actor), ("agent", event.agent), ("outcome", event.outcome)]
+    for name, value in (("tool", event.tool), ("kind", event.kind)):
+        pairs += [(name, value), (name, value.rpartition(".")[0])]
+    return [facet(name, value) for name, value in pairs if value]
+
+
+def terms_of(event: Event) -> str:
+    texts = [event.run_id, event.request_id, event.kind, event.actor, event.agent, event.tool, event.data]
+    found = dict.fromkeys(word for text in _leaves(texts) for word in _split(text[:_CHARACTERS_PER_VALUE]))
+    return " ".join([*facets_of(event), *map(_hash, islice(found, _WORDS_PER_EVENT))])
+
+
+def look_up(terms: list[str], low: int, high: int, *, newest_first: bool, limit: int) -> list[int]:
+    """The first `limit` sequence numbers from `low` to `high` whose events have every term."""
+    order = "DESC" if newest_first else "ASC"
+    with connection.cursor() as cursor:
+        if connection.vendor == "sqlite":
+            cursor.execute(_SQLITE.format(order=order), [" ".join(terms), low, high, limit])
+        else:
+            start, stop, step = (high, low, -1) if newest_first else (low, high, 1)
+            blocks = {"start": start // _BLOCK, "stop": stop // _BLOCK, "step": step}
+            values: dict[str, Any] = {"terms": terms, "low": low, "high": high, "limit": limit, **blocks}
+            cursor.execute(_POSTGRESQL.format(order=order), values)
+        return [seq for (seq,) in cursor.fetchall()]
+
+
+def _split(text: str) -> list[str]:
+    return _WORD.findall(folded(text).casefold())
+
+
+def _hash(text: str) -> str:
+    return blake2b(text.encode(), digest_size=5).hexdigest()
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    elif not isinstance(value, bool | None):
+        yield str(value)

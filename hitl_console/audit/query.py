@@ -1,0 +1,99 @@
+"""Reading the log through a filter. The history page, exports and the API all read through here."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from uuid import UUID
+
+from django.db.models import Max, QuerySet
+
+from hitl_console.audit import index
+from hitl_console.audit.models import Event
+from hitl_console.base.errors import invalid_field
+from hitl_console.base.values import typed_name
+
+# Hosts' clocks differ a little, so `at` follows `seq` only roughly. A date's edge is sought among this many.
+_OUT_OF_ORDER = 2000
+
+
+@dataclass(frozen=True)
+class EventFilter:
+    """Every part that is set must match. Case and surrounding spaces never matter."""
+
+    person: str = ""
+    agent: str = ""
+    tool: str = ""  # `Tool` or `Tool.activity`
+    outcome: str = ""
+    kind: str = ""  # `request` or `request.denied`
+    search: str = ""  # whole words, in any order
+    since: datetime | None = None  # included
+    until: datetime | None = None  # not included
+    run_id: UUID | None = None
+    request_id: UUID | None = None
+
+
+def page(
+    wanted: EventFilter, *, limit: int, cursor: int | None = None, newest_first: bool = False
+) -> tuple[list[Event], int | None]:
+    """The events beyond `cursor`, and the next page's cursor if there is one."""
+    found = list(islice(scan(wanted, cursor=cursor, newest_first=newest_first, batch=limit + 1), limit + 1))
+    return found[:limit], found[limit - 1].seq if len(found) > limit else None
+
+
+def scan(
+    wanted: EventFilter, *, cursor: int | None = None, newest_first: bool = False, batch: int = 200
+) -> Iterator[Event]:
+    """Every matching event that existed at the call, read a batch at a time. A bad filter raises at once."""
+    terms, (low, high) = _terms(wanted), _bounds(wanted)
+    if cursor is not None:
+        low, high = (low, min(high, cursor - 1)) if newest_first else (max(low, cursor + 1), high)
+    return _walk(wanted, terms, low, high, newest_first, batch)
+
+
+def _walk(
+    wanted: EventFilter, terms: list[str], low: int, high: int, newest_first: bool, batch: int
+) -> Iterator[Event]:
+    events = Event.objects.defer("terms").order_by("-seq" if newest_first else "seq")
+    while low <= high:
+        if terms:
+            seqs = index.look_up(terms, low, high, newest_first=newest_first, limit=batch)
+            found = list(events.filter(seq__in=seqs))
+        else:
+            found = list(events.filter(seq__range=(low, high))[:batch])
+            seqs = [event.seq for event in found]
+        yield from (event for event in found if _fits(event, wanted))
+        if len(seqs) < batch:
+            return
+        low, high = (low, seqs[-1] - 1) if newest_first else (seqs[-1] + 1, high)
+
+
+def _terms(wanted: EventFilter) -> list[str]:
+    names = ("person", "agent", "tool", "outcome", "kind")
+    terms = [index.facet(name, value) for name in names if (value := getattr(wanted, name).strip())]
+    search = typed_name(wanted.search, "search")
+    if search and not index.words(search):
+        raise invalid_field("search", "Search looks for words and numbers, and this has none.")
+    return terms + index.words(f"{search} {wanted.run_id or ''} {wanted.request_id or ''}")
+
+
+def _bounds(wanted: EventFilter) -> tuple[int, int]:
+    low, high = 1, Event.objects.aggregate(last=Max("seq"))["last"] or 0
+    if wanted.since:
+        low = min(_nearest(Event.objects.filter(at__gte=wanted.since).order_by("at")), default=high + 1)
+    if wanted.until:
+        high = max(_nearest(Event.objects.filter(at__lt=wanted.until).order_by("-at")), default=0)
+    return low, high
+
+
+def _nearest(events: QuerySet[Event]) -> list[int]:
+    return list(events.values_list("seq", flat=True)[:_OUT_OF_ORDER])
+
+
+def _fits(event: Event, wanted: EventFilter) -> bool:
+    return (
+        (wanted.since is None or event.at >= wanted.since)
+        and (wanted.until is None or event.at < wanted.until)
+        and wanted.run_id in (None, event.run_id)
+        and wanted.request_id in (None, event.request_id)
+    )
