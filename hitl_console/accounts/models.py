@@ -30,12 +30,21 @@ class User(AbstractBaseUser):
     is_active = models.BooleanField(default=True)
     roles = ExactJson(default=list)
     teams = models.ManyToManyField(Team, related_name="members")
+    # The provider's address and its id for this person, set by their first OIDC sign-in.
+    oidc_subject = models.TextField(null=True, unique=True)
     created_at = models.DateTimeField(default=clock.now)
 
     objects = BaseUserManager["User"]()
 
     USERNAME_FIELD = "username"
     EMAIL_FIELD = "email"
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["email"], condition=~models.Q(email=""), name="one_user_per_email"
+            )
+        ]
 
 
 class Token(models.Model):

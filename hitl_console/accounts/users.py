@@ -11,11 +11,11 @@ from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 
 from hitl_console import hints
-from hitl_console.accounts.actors import SHELL, SYSTEM, Actor
+from hitl_console.accounts.actors import SHELL, SYSTEM, Actor, actor_for
 from hitl_console.accounts.models import Role, Team, User
 from hitl_console.audit import log
 from hitl_console.base.db import transaction
-from hitl_console.base.errors import Conflict, Invalid, NotFound, invalid_field
+from hitl_console.base.errors import Conflict, Forbidden, Invalid, NotFound, invalid_field
 from hitl_console.base.values import folded, storable, typed_name
 
 
@@ -24,6 +24,12 @@ def find_user(name: str) -> User:
     if user is None:
         raise Invalid("unknown_user", f"There is no user {name!r}. Add one with `hitl-console user add`.")
     return user
+
+
+def get_user(user_id: int) -> User:
+    if user := User.objects.filter(pk=user_id).first():
+        return user
+    raise NotFound("user")
 
 
 def add_user(
@@ -43,9 +49,7 @@ def add_user(
         _check_password(password)
         user.set_password(password)
     with transaction():
-        if User.objects.filter(username=user.username).exists():
-            message = f"The user {user.username} already exists."
-            raise Conflict("user_exists", message, fields={"name": message})
+        _require_unique(user, _lock_everyone().values())
         user.save()
         user.teams.set([ensure_team(actor=actor, name=team) for team in teams])
         log.record("user.added", actor, {"user": user.username, **_access_of(user)})
@@ -57,8 +61,7 @@ def change_user(
 ) -> User:
     actor.require(Role.ADMIN, "Changing a user")
     with transaction():
-        # Every user is locked, or two admins could each remove the other.
-        everyone = {user.pk: user for user in User.objects.select_for_update(no_key=True).order_by("pk")}
+        everyone = _lock_everyone()
         if user_id not in everyone:
             raise NotFound("user")
         user = everyone[user_id]
@@ -66,6 +69,7 @@ def change_user(
         user.roles, user.is_active, user.email = clean_roles(roles), is_active, _clean_email(email)
         if was_admin and not any(map(_is_admin, everyone.values())):
             raise Conflict("last_admin", f"{user.username} is the last admin. Make another admin first.")
+        _require_unique(user, everyone.values())
         user.save(update_fields=["roles", "is_active", "email"])
         user.teams.set([ensure_team(actor=actor, name=team) for team in teams])
         if (after := _access_of(user)) != before:
@@ -90,6 +94,41 @@ def password_link(user: User) -> str:
     return f"{settings.HITL_BASE_URL}/welcome/{user.pk}/{default_token_generator.make_token(user)}/"
 
 
+def issue_password_link(*, actor: Actor, user_id: int) -> str:
+    """Whoever holds the link can become the user, so making one is on the record."""
+    actor.require(Role.ADMIN, "Making a password link")
+    user = get_user(user_id)
+    if not user.is_active:
+        raise Conflict("user_deactivated", f"{user.username} is deactivated.")
+    with transaction():
+        log.record("user.password_link_made", actor, {"user": user.username})
+    return password_link(user)
+
+
+def user_of_link(user_id: int, token: str) -> User:
+    user = User.objects.filter(pk=user_id, is_active=True).first()
+    if user is None or not default_token_generator.check_token(user, token):
+        raise Forbidden("link_expired", "This link was used or has expired. Ask an admin for a new one.")
+    return user
+
+
+def use_password_link(*, user_id: int, token: str, password: str) -> User:
+    with transaction():
+        User.objects.select_for_update(no_key=True).filter(pk=user_id).first()
+        user = user_of_link(user_id, token)
+        set_password(actor=actor_for(user, "page"), user=user, password=password)
+    return user
+
+
+def unlink_provider(*, actor: Actor, user_id: int) -> None:
+    """The next OIDC sign-in with the user's email address links them anew."""
+    actor.require(Role.ADMIN, "Unlinking a user")
+    with transaction():
+        user = get_user(user_id)
+        if User.objects.filter(pk=user_id).exclude(oidc_subject=None).update(oidc_subject=None):
+            log.record("user.unlinked", actor, {"user": user.username, "subject": user.oidc_subject})
+
+
 def ensure_team(*, actor: Actor, name: str) -> Team:
     actor.require(Role.ADMIN, "Adding a team")
     with transaction():
@@ -99,6 +138,19 @@ def ensure_team(*, actor: Actor, name: str) -> Team:
     return team
 
 
+def delete_team(*, actor: Actor, team_id: int) -> None:
+    """Only an empty team goes, so nobody's access changes. What still names it is left to admins."""
+    actor.require(Role.ADMIN, "Removing a team")
+    with transaction():
+        team = Team.objects.select_for_update().filter(pk=team_id).first()
+        if team is None:
+            raise NotFound("team")
+        if team.members.exists():
+            raise Conflict("team_in_use", f"The team {team.name} still has members. Take them out first.")
+        team.delete()
+        log.record("team.deleted", actor, {"team": team.name})
+
+
 def clean_roles(roles: Iterable[str]) -> list[str]:
     wanted = {folded(role) for role in roles}
     if unknown := wanted - set(Role.values):
@@ -106,6 +158,25 @@ def clean_roles(roles: Iterable[str]) -> list[str]:
             "roles", f"There is no role {min(unknown)!r}. Choose from {', '.join(Role.values)}."
         )
     return [role for role in Role.values if role in wanted]
+
+
+def _lock_everyone() -> dict[int, User]:
+    """Without this, two admins could each remove the other, or both add one name."""
+    locked = User.objects.select_for_update(no_key=True).order_by("pk")
+    # A query that waited for its locks does not see rows that were added meanwhile.
+    list(locked.values_list("pk"))
+    return {user.pk: user for user in locked}
+
+
+def _require_unique(user: User, everyone: Iterable[User]) -> None:
+    others = [other for other in everyone if other is not user]
+    if any(other.username == user.username for other in others):
+        message = f"The user {user.username} already exists."
+        raise Conflict("user_exists", message, fields={"name": message})
+    for other in others:
+        if user.email and other.email == user.email:
+            message = f"{other.username} already has the address {user.email}."
+            raise Conflict("email_taken", message, fields={"email": message})
 
 
 def _is_admin(user: User) -> bool:

@@ -42,11 +42,18 @@ class Migration(migrations.Migration):
                 ("email", models.EmailField(blank=True, max_length=254)),
                 ("is_active", models.BooleanField(default=True)),
                 ("roles", hitl_console.base.fields.ExactJson(default=list)),
+                ("oidc_subject", models.TextField(null=True, unique=True)),
                 ("created_at", models.DateTimeField(default=hitl_console.base.clock.now)),
                 ("teams", models.ManyToManyField(related_name="members", to="accounts.team")),
             ],
             options={
-                "abstract": False,
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("email", ""), _negated=True),
+                        fields=("email",),
+                        name="one_user_per_email",
+                    )
+                ],
             },
         ),
         migrations.CreateModel(

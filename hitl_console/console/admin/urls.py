@@ -1,3 +1,3 @@
-from django.urls import URLPattern
+from hitl_console.console.admin import sign_in
 
-urlpatterns: list[URLPattern] = []
+urlpatterns = [*sign_in.urlpatterns]
