@@ -2,6 +2,8 @@
 
 import logging
 import re
+import threading
+from concurrent.futures import Future
 
 import apprise
 from django.conf import settings
@@ -28,25 +30,39 @@ def service_of(url: str) -> str:
 
 
 def send_message(destination: Destination, message: Message) -> None:
-    service = _load(destination.secret_url)
-    if service is None:
-        raise failures.SendFailed("This version of Apprise cannot use the address. Add it again.")
-    # Declared as text, the body is escaped for services that read markup.
-    result = apprise.Apprise(service).notify(
-        message.body,
-        message.title,
-        body_format=apprise.NotifyFormat.TEXT,
-        timeout=settings.HITL_DELIVERY_TIMEOUT_SECONDS,
-        log_level=logging.DEBUG,
-    )
-    with result:
-        if not result:
-            raise _failure(result)
+    # Not Apprise's own time limit: that runs in one small pool, which a few stuck services would fill.
+    outcome: Future[None] = Future()
+
+    def send() -> None:
+        try:
+            _notify(destination.secret_url, message)
+        except Exception as error:
+            outcome.set_exception(error)
+        else:
+            outcome.set_result(None)
+
+    threading.Thread(target=send, daemon=True).start()
+    try:
+        outcome.result(settings.HITL_DELIVERY_TIMEOUT_SECONDS)
+    except TimeoutError:
+        raise failures.timed_out() from None
 
 
 def send_test(destination: Destination) -> None:
     body = f"Requests that need a person will be announced here.\n{links.inbox()}"
     send_message(destination, Message("Test from HITL Console", body))
+
+
+def _notify(url: str, message: Message) -> None:
+    service = _load(url)
+    if service is None:
+        raise failures.SendFailed("This version of Apprise cannot use the address. Add it again.")
+    # Declared as text, the body is escaped for services that read markup.
+    with apprise.Apprise(service).notify(
+        message.body, message.title, body_format=apprise.NotifyFormat.TEXT, log_level=logging.DEBUG
+    ) as result:
+        if not result:
+            raise _failure(result)
 
 
 def _load(url: str) -> apprise.NotifyBase | None:
@@ -57,15 +73,12 @@ def _load(url: str) -> apprise.NotifyBase | None:
         image_url_mask="",
         image_url_logo="",
         http_redirects=False,
-        # A template would let an address name a file on this machine.
-        allow_templates=False,
+        service_timeout=0,
     )
     return apprise.Apprise.instantiate(url, asset=asset)
 
 
 def _failure(result: apprise.AppriseResult) -> failures.SendFailed:
-    if result.timeout_count:
-        return failures.timed_out()
     said = "\n".join(
         entry.message
         for entry in result.logs()

@@ -87,8 +87,8 @@ def retry_failures(*, actor: Actor, destination_id: int) -> int:
         now = clock.now()
         unsent = destination.deliveries.filter(state__in=[DeliveryState.PENDING, DeliveryState.FAILED])
         count = unsent.exclude(error="").update(state=DeliveryState.PENDING, queued_at=now, due_at=now)
-        # Only a destination that is failing is paused; any other may have a sender at work.
-        Destination.objects.filter(pk=destination.pk, failures_in_a_row__gt=0).update(free_at=now)
+        destination.paused_until = now
+        destination.save(update_fields=["paused_until"])
         _record("destination.retried", actor, destination)
     return count
 

@@ -42,9 +42,10 @@ class Destination(models.Model):
 
     # The last audit event that was turned into deliveries.
     cursor = models.BigIntegerField()
-    # Rises with every claim. Nobody claims before `free_at`: a sender is at work, or the last send failed.
+    # Rises with every claim; a sender's writes are conditional on it.
     turn = models.BigIntegerField(default=0)
-    free_at = models.DateTimeField(default=clock.now)
+    claimed_until = models.DateTimeField(default=clock.now)
+    paused_until = models.DateTimeField(default=clock.now)
     failures_in_a_row = models.PositiveIntegerField(default=0)
     last_sent_at = models.DateTimeField(null=True)
 

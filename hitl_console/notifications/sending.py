@@ -45,11 +45,11 @@ def is_due(destination: Destination) -> bool:
 
 def claim(destination: Destination) -> bool:
     """Become the destination's one sender, among all workers."""
-    if destination.free_at > clock.now() or not is_due(destination):
+    if max(destination.claimed_until, destination.paused_until) > clock.now() or not is_due(destination):
         return False
     with transaction():
-        free = _mine(destination).filter(free_at__lte=clock.now())
-        claimed = free.update(turn=F("turn") + 1, free_at=_claim_end())
+        free = _mine(destination).filter(claimed_until__lte=clock.now(), paused_until__lte=clock.now())
+        claimed = free.update(turn=F("turn") + 1, claimed_until=_claim_end())
     destination.turn += claimed
     return bool(claimed)
 
@@ -63,7 +63,7 @@ def drain(destination: Destination, stop: threading.Event) -> None:
         if not _record(destination, deliveries, error):
             return
     with transaction():
-        _mine(destination).update(free_at=clock.now())
+        _mine(destination).update(claimed_until=clock.now())
 
 
 def attempt(destination: Destination, send: _Send) -> str:
@@ -109,14 +109,16 @@ def _record(destination: Destination, deliveries: QuerySet[Delivery], error: str
     with transaction():
         if not error:
             still_mine = _mine(destination).update(
-                failures_in_a_row=0, last_sent_at=now, free_at=_claim_end()
+                failures_in_a_row=0, last_sent_at=now, claimed_until=_claim_end()
             )
             destination.failures_in_a_row = 0
             # It arrived, even if the claim lapsed meanwhile.
             deliveries.update(state=DeliveryState.SENT, **tried)
             return bool(still_mine)
         pause = _back_off(destination.failures_in_a_row, _LONGEST_PAUSE_SECONDS)
-        if _mine(destination).update(failures_in_a_row=F("failures_in_a_row") + 1, free_at=now + pause):
+        if _mine(destination).update(
+            failures_in_a_row=F("failures_in_a_row") + 1, claimed_until=now, paused_until=now + pause
+        ):
             attempts = deliveries.aggregate(most=Max("attempts"))["most"] or 0
             deliveries.update(error=error, due_at=now + _back_off(attempts, _LONGEST_RETRY_SECONDS), **tried)
             overdue = deliveries.filter(state=DeliveryState.PENDING, queued_at__lte=now - _GIVE_UP_AFTER)
