@@ -1,0 +1,14 @@
+"""Private. What Daphne serves: pages, the API and sockets."""
+
+import os
+import warnings
+
+from channels.routing import ProtocolTypeRouter
+from django.core.asgi import get_asgi_application
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hitl_console.settings")
+# WhiteNoise reads our few small files synchronously, and Django remarks on it.
+warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
+_django = get_asgi_application()
+
+application = ProtocolTypeRouter({"http": _django})
