@@ -52,6 +52,10 @@ class Destination(models.Model):
     class Meta:
         ordering = ["name"]
 
+    @property
+    def topic_labels(self) -> list[str]:
+        return [Topic(topic).label for topic in self.topics]
+
 
 class DeliveryState(models.TextChoices):
     PENDING = "pending"

@@ -1,0 +1,55 @@
+from django import forms
+
+from hitl_console.accounts.models import Team
+from hitl_console.core.models import Risk
+from hitl_console.notifications.models import TOPICS, Medium
+
+# The server never sends an address back; after a mistake, htmx keeps the field as it was typed.
+_ADDRESS_INPUT = forms.PasswordInput(
+    {"type": "text", "class": "mono", "autocomplete": "off", "spellcheck": "false", "hx-preserve": True}
+)
+
+
+def _topics_field(medium: str) -> forms.Field:
+    return forms.MultipleChoiceField(
+        label="Send",
+        choices=[(topic.value, topic.label) for topic in TOPICS[medium]],
+        initial=[topic.value for topic in TOPICS[medium]],
+        widget=forms.CheckboxSelectMultiple,
+        error_messages={"required": "Choose at least one."},
+    )
+
+
+def _team_choices() -> list[tuple[str, str]]:
+    return [("", "Requests with no team"), *Team.objects.values_list("name", "name")]
+
+
+class WebhookForm(forms.Form):
+    name = forms.CharField(help_text="How this page, the history and the logs will call it.")
+    url = forms.CharField(
+        label="Address",
+        widget=_ADDRESS_INPUT,
+        help_text="Such as https://example.com/hooks/console. Only its host is shown again.",
+    )
+    topics = _topics_field(Medium.WEBHOOK)
+
+
+class ChannelForm(WebhookForm):
+    url = forms.CharField(
+        label="Address",
+        widget=_ADDRESS_INPUT,
+        help_text="The incoming webhook address from Slack, Teams or Discord, or any Apprise address, such as"
+        " mailtos://user:password@example.com?to=ops@example.com. It is never shown again.",
+    )
+    topics = _topics_field(Medium.CHANNEL)
+    teams = forms.MultipleChoiceField(
+        label="Only for these teams",
+        choices=_team_choices,
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="Choose none to hear of every request.",
+    )
+    min_risk = forms.ChoiceField(
+        label="Risk",
+        choices=[(Risk.LOW, "Any risk"), (Risk.MEDIUM, "Medium and high"), (Risk.HIGH, "High only")],
+    )
