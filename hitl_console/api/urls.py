@@ -1,3 +1,5 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from hitl_console.api.document import api
+
+urlpatterns = [path("api/v1/", api.urls)]

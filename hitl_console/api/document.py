@@ -1,0 +1,53 @@
+"""The API as a whole, and its OpenAPI document."""
+
+from typing import Any
+
+from django.http import Http404
+from django.views.decorators.http import require_safe
+from ninja import NinjaAPI, Swagger
+from ninja.errors import HttpError, ValidationError
+from ninja.openapi.schema import OpenAPISchema
+from ninja.operation import Operation
+
+from hitl_console.api import audit, external, problems, rules, runs
+from hitl_console.api.inputs import Token
+
+_DESCRIPTION = """\
+Start runs, decide requests, and ask for approvals from agents that run elsewhere.
+
+Make a token on the Tokens page or with `hitl-console token create NAME`, and press **Authorize**.
+Lists are oldest first. Durations are seconds. Errors are RFC 9457 problem details with a stable `code`.
+"""
+_PROBLEM = {
+    "description": "Problem details",
+    "content": {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDetails"}}},
+}
+
+
+class _Api(NinjaAPI):
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        return operation.view_func.__name__
+
+    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
+        document = super().get_openapi_schema(**options)
+        document["components"]["schemas"]["ProblemDetails"] = problems.ProblemDetails.model_json_schema()
+        for methods in document["paths"].values():
+            for operation in methods.values():
+                operation["responses"]["4XX"] = operation["responses"]["503"] = _PROBLEM
+        return document
+
+
+api = _Api(
+    title="HITL Console API",
+    version="1",
+    description=_DESCRIPTION,
+    urls_namespace="api",
+    auth=Token(),
+    # With no validator, the page contacts no other host.
+    docs=Swagger({"validatorUrl": None}),
+    docs_decorator=require_safe,
+)
+for kind in (Exception, Http404, HttpError, ValidationError):
+    api.add_exception_handler(kind, problems.reply_to)
+for routes in (runs, external, rules, audit):
+    api.add_router("", routes.router)

@@ -1,0 +1,37 @@
+from collections.abc import Callable
+
+from django.http import HttpRequest, HttpResponse
+from django.urls import resolve
+
+from hitl_console.api import problems
+
+_Handler = Callable[[HttpRequest], HttpResponse]
+
+
+def serve_api(get_response: _Handler) -> _Handler:
+    """Answer /api/ here: the layers below are for browsers, cost a thread switch each, and fail in HTML."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        path = request.path_info
+        if not path.startswith("/api/") or (path == problems.DOCS_PATH and request.method == "GET"):
+            return get_response(request)
+        try:
+            response = _dispatch(request)
+        except Exception as error:
+            response = problems.reply_to(request, error)
+        response["Cache-Control"] = "no-store"
+        response["Content-Length"] = len(response.content)
+        return response
+
+    return middleware
+
+
+def _dispatch(request: HttpRequest) -> HttpResponse:
+    request.get_host()
+    match = request.resolver_match = resolve(request.path_info)
+    response = match.func(request, *match.args, **match.kwargs)
+    if response.status_code == 405:
+        allowed = ", ".join(sorted(response["Allow"].split(", ")))
+        response = problems.reply(405, "method_not_allowed", f"This route takes {allowed}.")
+        response["Allow"] = allowed
+    return response

@@ -1,0 +1,95 @@
+"""Every failure as RFC 9457 problem details."""
+
+import json
+import logging
+from http import HTTPStatus
+from typing import Any
+
+from django.core.exceptions import DisallowedHost, RequestDataTooBig, SuspiciousOperation
+from django.db import InterfaceError, OperationalError
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from ninja.errors import AuthenticationError, HttpError, ValidationError
+from pydantic import BaseModel, Field
+
+from hitl_console.base import limits
+from hitl_console.base.errors import Invalid, NotFound, Problem
+
+logger = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+DOCS_PATH = "/api/v1/docs"
+_FIELDS_NAMED = 20
+
+
+class ProblemDetails(BaseModel):
+    type: str
+    title: str
+    status: int
+    detail: str = Field(description="For people. It may be reworded.")
+    code: str = Field(description="For programs. It is stable.")
+    fields: dict[str, str] = Field(description="A message for each input at fault.")
+    run_id: str | None = Field(None, description="With `conversation_busy`: the run in the way.")
+
+
+def reply(status: int, code: str, detail: str, **members: Any) -> HttpResponse:
+    title = HTTPStatus(status).phrase
+    body = {"type": "about:blank", "title": title, "status": status, "detail": detail, "code": code}
+    return JsonResponse({**body, "fields": {}, **members}, status=status, content_type=MEDIA_TYPE)
+
+
+def reply_to(request: HttpRequest, error: Any) -> HttpResponse:
+    match error:
+        case Problem():
+            return reply(error.status, error.code, error.message, fields=error.fields, **error.extra)
+        case ValidationError():
+            return reply_to(request, _refusal_of(error.errors))
+        case AuthenticationError():
+            detail = "Send a token that has not expired or been revoked, as `Authorization: Bearer TOKEN`."
+            response = reply(401, "unauthenticated", detail)
+            response["WWW-Authenticate"] = "Bearer"
+            return response
+        case HttpError(__cause__=RecursionError()):
+            return reply_to(request, too_deep())
+        case HttpError(__cause__=json.JSONDecodeError() as cause):
+            return reply(400, "malformed_json", f"The body is not JSON. {cause}.")
+        case HttpError():
+            return reply(400, "malformed_json", "The body is not JSON in UTF-8, or holds a huge number.")
+        case RequestDataTooBig():
+            return reply(
+                413, "body_too_large", f"The body is over the limit of {limits.BODY_BYTES >> 20} MiB."
+            )
+        case DisallowedHost():
+            return reply(400, "unknown_host", "The Host header does not match HITL_BASE_URL.")
+        case SuspiciousOperation():
+            return reply(400, "bad_request", "The request is malformed.")
+        case Http404():
+            return reply(404, "no_such_route", f"There is no such route. {DOCS_PATH} lists them.")
+        case OperationalError() | InterfaceError():
+            logger.error("The database failed %s %r: %s", request.method, request.path, error)
+            response = reply(503, "database_unavailable", "The database is not answering. Try again.")
+            response["Retry-After"] = "1"
+            return response
+    logger.error("%s %r failed.", request.method, request.path, exc_info=error)
+    return reply(500, "internal_error", "The console failed. Its log has the cause.")
+
+
+def too_deep() -> Problem:
+    return Invalid(
+        "body_too_deep", f"Nesting in the body is deeper than the limit of {limits.ARGUMENT_DEPTH}."
+    )
+
+
+def _refusal_of(errors: list[dict[str, Any]]) -> Problem:
+    fields: dict[str, str] = {}
+    for error in errors[:_FIELDS_NAMED]:
+        source, *place = error["loc"]
+        if source == "path":
+            return NotFound(place[0].removesuffix("_id"))
+        # A body's errors come under the name of the view's parameter.
+        names = place[1:] if source == "body" else place[-1:]
+        if not names and error["type"] != "string_unicode":
+            return Invalid("invalid", "The body must be a JSON object.")
+        message = "There is no such field." if error["type"] == "extra_forbidden" else f"{error['msg']}."
+        fields.setdefault(str(names[0])[: limits.NAME_CHARACTERS] if names else "body", message)
+    code = "unknown_field" if any(error["type"] == "extra_forbidden" for error in errors) else "invalid"
+    return Invalid(code, " ".join(f"{name}: {text}" for name, text in fields.items()), fields=fields)

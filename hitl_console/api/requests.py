@@ -1,0 +1,142 @@
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from ninja import Query, Router
+from pydantic import BaseModel, Field
+
+from hitl_console.accounts.actors import Actor
+from hitl_console.accounts.models import Role
+from hitl_console.api import freshness
+from hitl_console.api.asgi import keep_waiting
+from hitl_console.api.inputs import Call, Input, Wait
+from hitl_console.api.outputs import copied
+from hitl_console.api.paging import Page, Paging, page_of
+from hitl_console.core import access, decisions, models
+from hitl_console.core.models import Kind, RequestStatus, Risk
+
+router = Router(tags=["Requests"], by_alias=True)
+
+
+class Decision(Input):
+    action: str = Field(
+        json_schema_extra={"enum": [name for kind in access.ACTIONS.values() for name in kind]}
+    )
+    version: int = Field(description="The version that the person saw.", examples=[1])
+    feedback: str | None = Field(None, description="The agent gets it word for word.")
+    note: str | None = Field(None, description="For the record. The agent never gets it.")
+    arguments: dict[str, Any] | None = Field(None, description="With `approve`: all arguments, as edited.")
+    answer: Any = Field(None, description="With `answer`: text, a choice, or the form's fields.")
+
+
+class RequestFilter(Paging):
+    status: RequestStatus | None = None
+    run_id: UUID | None = None
+
+
+class Vote(BaseModel):
+    user: str
+    action: str
+    version: int
+    via: str = Field(description="`page`, `token` or `command`.")
+    feedback: str
+    note: str | None = Field(description="Null for a reader who is only a requester.")
+    created_at: datetime
+
+
+class Execution(BaseModel):
+    status: models.Execution
+    result: str | None
+
+
+class Request(BaseModel):
+    id: UUID
+    run_id: UUID | None
+    agent: str
+    kind: Kind
+    status: RequestStatus
+    version: int
+    tool: str
+    activity: str
+    summary: str
+    preview: str
+    arguments: dict[str, Any]
+    original_arguments: dict[str, Any] | None = Field(description="Null unless a person edited them.")
+    schema_: dict[str, Any] | None = Field(alias="schema", description="Of the edit or the answer.")
+    risk: Risk
+    team: str | None
+    min_approvals: int
+    votes: list[Vote] = Field(description="Those that still count.")
+    feedback: str
+    answer: Any
+    execution: Execution
+    created_at: datetime
+    expires_at: datetime | None
+    decided_at: datetime | None
+
+
+class RequestPage(Page):
+    items: list[Request]
+
+
+@router.get("/requests", response=RequestPage)
+def list_requests(request: Call, query: Query[RequestFilter]) -> RequestPage:
+    freshness.apply_all_deadlines()
+    rows = access.visible_requests(request.auth).defer("raw_arguments", "raw_context", "context")
+    if query.status:
+        rows = rows.filter(status=query.status)
+    if query.run_id:
+        rows = rows.filter(run=query.run_id)
+    found, next_cursor = page_of(rows, query)
+    return RequestPage(items=_all_shown(request.auth, found), next_cursor=next_cursor)
+
+
+@router.get("/requests/{request_id}", response=Request)
+def get_request(request: Call, request_id: UUID, wait: Wait = 0) -> Request:
+    """With `wait`, returns as soon as the request is not pending."""
+    row = current(request.auth, request_id)
+    if row.is_pending:
+        keep_waiting(request, wait)
+    return shown(request.auth, row)
+
+
+@router.post("/requests/{request_id}/decision", response=Request)
+def decide(request: Call, request_id: UUID, body: Decision) -> Request:
+    """Cast your vote. The request stays pending until it has `min_approvals` of them, or one denial."""
+    return shown(request.auth, decisions.decide(actor=request.auth, request_id=request_id, **body.given()))
+
+
+def current(actor: Actor, request_id: UUID) -> models.Request:
+    freshness.apply_deadlines_of([request_id])
+    return access.get_request(actor, request_id)
+
+
+def shown(actor: Actor, row: models.Request) -> Request:
+    return _all_shown(actor, [row])[0]
+
+
+def _all_shown(actor: Actor, rows: Sequence[models.Request]) -> list[Request]:
+    votes: dict[UUID, list[models.Vote]] = defaultdict(list)
+    for vote in models.Vote.objects.filter(request__in=rows, void=False).select_related("user"):
+        votes[vote.request_id].append(vote)
+    for row in rows:
+        if row.is_pending and votes[row.pk]:
+            # Towards a quorum, the vote of someone who has since lost access counts no longer.
+            votes[row.pk] = decisions.valid_votes(row, votes[row.pk][0].action)
+    # A requester's token is often an agent's own, and notes are not for the agent.
+    sees_notes = actor.has(Role.OPERATOR) or actor.has(Role.AUDITOR)
+    return [
+        copied(
+            Request,
+            row,
+            team=row.team or None,
+            votes=[
+                copied(Vote, vote, user=vote.user.username, note=vote.note if sees_notes else None)
+                for vote in votes[row.pk]
+            ],
+            execution=Execution(status=models.Execution(row.execution_status), result=row.execution_result),
+        )
+        for row in rows
+    ]

@@ -1,0 +1,36 @@
+"""Creating something at most once for each of a user's keys."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.db.models import Model
+
+from hitl_console.accounts.actors import Actor
+from hitl_console.base.db import transaction
+from hitl_console.base.errors import invalid_field
+from hitl_console.base.values import digest
+from hitl_console.core.models import IdempotencyKey
+
+HEADER = "Idempotency-Key"
+_KEY_CHARACTERS = 255
+
+
+def create_once(*, actor: Actor, key: str, call: Any, create: Callable[[], Model]) -> tuple[str, bool]:
+    """The id of what this key made, and whether it was made now. `call` is the JSON that must not differ."""
+    key = key.strip()
+    if not 0 < len(key) <= _KEY_CHARACTERS:
+        raise invalid_field(HEADER, f"The {HEADER} must have 1 to {_KEY_CHARACTERS} characters.")
+    # With the key mixed in, what stays after an erasure does not confirm a guess at the body.
+    body_digest = digest([key, call])
+    with transaction():
+        # A racing twin waits here on the unique index, until the first has committed or given up.
+        use, is_new = IdempotencyKey.objects.get_or_create(
+            user_id=actor.user_id, key_digest=digest(key), defaults={"body_digest": body_digest}
+        )
+        if is_new:
+            use.created_id = str(create().pk)
+            use.save(update_fields=["created_id"])
+        elif use.body_digest != body_digest:
+            message = f"This {HEADER} was already used for a different call. Use a new key for a new call."
+            raise invalid_field(HEADER, message, "idempotency_key_reused")
+    return use.created_id, is_new
