@@ -1,7 +1,7 @@
 """Turning the audit log into deliveries. The cursor and the rows move in one transaction."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db.models import DurationField, Exists, ExpressionWrapper, F, OuterRef, Q, QuerySet, Value
@@ -9,8 +9,8 @@ from django.db.models import DurationField, Exists, ExpressionWrapper, F, OuterR
 from hitl_console.audit.models import Event, Head
 from hitl_console.base import clock
 from hitl_console.base.db import transaction
-from hitl_console.core.models import Request, Risk
-from hitl_console.notifications.models import Delivery, Destination, Medium, Topic
+from hitl_console.core.models import Request, RequestStatus, Risk
+from hitl_console.notifications.models import Delivery, DeliveryState, Destination, Medium, Topic
 
 # Small, because on SQLite a decision waits for this transaction.
 _BATCH = 200
@@ -94,3 +94,19 @@ def _open_requests_for(destination: Destination) -> QuerySet[Request]:
     return requests.filter(
         Q(team__in=destination.teams) | Q(escalate_to__in=destination.teams, escalated_at__isnull=False)
     )
+
+
+def finished_deliveries(before: datetime) -> QuerySet[Delivery]:
+    """Not those of an open request: its row is what keeps a channel from being told twice."""
+    done = Delivery.objects.filter(
+        state__in=[DeliveryState.SENT, DeliveryState.SKIPPED], queued_at__lt=before
+    )
+    return done.exclude(request__status=RequestStatus.PENDING)
+
+
+def prune_deliveries(before: datetime) -> int:
+    ids = list(finished_deliveries(before).values_list("pk", flat=True))
+    for at in range(0, len(ids), _BATCH):
+        with transaction():
+            Delivery.objects.filter(pk__in=ids[at : at + _BATCH]).delete()
+    return len(ids)

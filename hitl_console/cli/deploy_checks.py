@@ -1,0 +1,66 @@
+"""What `check --deploy` adds to Django's own checks."""
+
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.core import checks
+
+from hitl_console.base import environment as env
+
+_SHORTEST_KEY = 32
+
+
+def check_deployment(**_: Any) -> list[checks.CheckMessage]:
+    return [*_addresses(), *_stores(), *_keys()]
+
+
+def _addresses() -> Iterator[checks.CheckMessage]:
+    base = urlsplit(settings.HITL_BASE_URL)
+    if base.scheme != "https":
+        yield checks.Warning(
+            "HITL_BASE_URL is not https, so passwords, tokens and decisions travel in the clear.",
+            hint="Put a TLS proxy in front and set HITL_BASE_URL to its address."
+            " That also settles Django's warnings about HSTS, redirects and cookies.",
+            id="hitl.W001",
+        )
+    if base.path or base.query or base.fragment:
+        yield checks.Error(
+            "HITL_BASE_URL has a path, but the console is served only at the root of a host.",
+            hint="Give it a host name of its own, such as https://console.example.com.",
+            id="hitl.E002",
+        )
+
+
+def _stores() -> Iterator[checks.CheckMessage]:
+    if settings.DATABASES["default"]["ENGINE"].endswith("sqlite3"):
+        yield checks.Warning(
+            "The database is SQLite, which serves one machine and one writer at a time.",
+            hint="Set HITL_DATABASE_URL to postgresql://user:password@host/name.",
+            id="hitl.W003",
+        )
+    if not env.text("HITL_REDIS_URL"):
+        yield checks.Error(
+            "HITL_REDIS_URL is not set, and only `up` starts a Redis of its own.",
+            hint="Set it to redis://:password@host:6379/0 for every web process and worker.",
+            id="hitl.E004",
+        )
+
+
+def _keys() -> Iterator[checks.CheckMessage]:
+    for name, file in (("HITL_SECRET_KEY", "secret.key"), ("HITL_AUDIT_KEY", "audit.key")):
+        if not env.text(name):
+            yield checks.Warning(
+                f"{name} is not set, so each machine or container makes a key that the others lack.",
+                hint=f"Set it everywhere to the content of {settings.HITL_DATA_DIR / file}.",
+                id="hitl.W005",
+            )
+    signing_key = settings.HITL_AUDIT_KEYS[0]
+    if len(signing_key) < _SHORTEST_KEY or signing_key == settings.SECRET_KEY:
+        yield checks.Warning(
+            f"HITL_AUDIT_KEY has under {_SHORTEST_KEY} characters, or is the same as HITL_SECRET_KEY.",
+            hint="Put a new key before it, with a comma between: the old one still verifies old events."
+            " `openssl rand -hex 32` makes one.",
+            id="hitl.W006",
+        )
