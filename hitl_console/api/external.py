@@ -40,7 +40,7 @@ class NewRequest(Input):
 
 class Start(Input):
     claim: str | None = Field(
-        None,
+        default=None,
         min_length=16,
         description="A random value, kept in memory only. If the reply is lost, repeat the call with it.",
     )
@@ -48,7 +48,7 @@ class Start(Input):
 
 class Finish(Input):
     status: Literal["succeeded", "failed"] = "succeeded"
-    result: Any = Field(None, description="Text, or any JSON, which is kept as text.")
+    result: Any = Field(default=None, description="Text, or any JSON, which is kept as text.")
 
 
 class Withdrawal(Input):

@@ -21,7 +21,7 @@ from hitl_console.core.models import Effect
 router = Router(tags=["Rules"])
 
 _DURATIONS = ("expires_in", "escalate_after")
-_EFFECT: dict[str, Any] = {"json_schema_extra": {"enum": Effect.values}}
+_EFFECTS: dict[str, Any] = {"enum": Effect.values}
 _BLANK = rules.RuleSpec(name="", effect="")
 
 
@@ -29,7 +29,7 @@ class RuleChange(Input):
     """A field that is left out stays as it is; null resets it."""
 
     name: str = ""
-    effect: str = Field("allow", **_EFFECT)
+    effect: str = Field("allow", json_schema_extra=_EFFECTS)
     agent: str | None = Field(None, description="Null matches every agent.")
     tool: str | None = Field(None, description="`Tool` or `Tool.activity`. Null matches every tool.")
     condition: str | None = Field(None, description="CEL, on `args` and `context`.")
@@ -55,7 +55,7 @@ class NewRule(RuleChange):
     """Only a require rule takes a team, a quorum, a deadline or an escalation."""
 
     name: str = Field(examples=["Large refunds"])
-    effect: str = Field(examples=["require"], **_EFFECT)
+    effect: str = Field(examples=["require"], json_schema_extra=_EFFECTS)
 
 
 class Rule(BaseModel):
