@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from csp.decorators import csp_update
 from django.http import Http404
 from django.views.decorators.http import require_safe
 from ninja import NinjaAPI, Swagger
@@ -18,10 +19,23 @@ Start runs, decide requests, and ask for approvals from agents that run elsewher
 Make a token on the Tokens page or with `hitl-console token create NAME`, and press **Authorize**.
 Lists are oldest first. Durations are seconds. Errors are RFC 9457 problem details with a stable `code`.
 """
-_PROBLEM = {
-    "description": "Problem details",
-    "content": {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDetails"}}},
+_PROBLEM = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDetails"}}}
+_REFUSALS = {
+    400: "The body is not JSON, or the host is unknown",
+    401: "No valid token",
+    403: "Your roles or teams do not allow it",
+    404: "It does not exist, or you may not see it",
+    409: "Its present state does not allow it",
+    413: "The body is too large",
+    422: "Invalid input",
+    503: "The database is not answering",
 }
+_ONLY_FOR_WRITES = (409, 413)
+
+
+def _docs_view(view: Any) -> Any:
+    # Swagger UI's stylesheet carries its icons inline.
+    return require_safe(csp_update({"img-src": ["'self'", "data:"]})(view))
 
 
 class _Api(NinjaAPI):
@@ -32,8 +46,10 @@ class _Api(NinjaAPI):
         document = super().get_openapi_schema(**options)
         document["components"]["schemas"]["ProblemDetails"] = problems.ProblemDetails.model_json_schema()
         for methods in document["paths"].values():
-            for operation in methods.values():
-                operation["responses"]["4XX"] = operation["responses"]["503"] = _PROBLEM
+            for method, operation in methods.items():
+                for status, meaning in _REFUSALS.items():
+                    if method != "get" or status not in _ONLY_FOR_WRITES:
+                        operation["responses"][status] = {"description": meaning, "content": _PROBLEM}
         return document
 
 
@@ -45,7 +61,7 @@ api = _Api(
     auth=Token(),
     # With no validator, the page contacts no other host.
     docs=Swagger({"validatorUrl": None}),
-    docs_decorator=require_safe,
+    docs_decorator=_docs_view,
 )
 for kind in (Exception, Http404, HttpError, ValidationError):
     api.add_exception_handler(kind, problems.reply_to)

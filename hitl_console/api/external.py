@@ -6,7 +6,7 @@ from uuid import UUID
 from django.http import HttpResponse
 from pydantic import Field
 
-from hitl_console.api.inputs import Call, Input, Key, Seconds, created, duration
+from hitl_console.api.inputs import Call, Input, Key, Seconds, created, duration, example
 from hitl_console.api.requests import Request, current, router, shown
 from hitl_console.base.errors import invalid_field
 from hitl_console.core import external, models
@@ -17,28 +17,32 @@ _TERMS = ("risk", "team", "min_approvals")
 
 
 class NewRequest(Input):
-    tool: str = Field(examples=["refund"])
-    arguments: dict[str, Any] = Field(examples=[{"order": "A-1001", "amount": 120}])
+    model_config = example(
+        tool="refund", arguments={"order": "A-1001", "amount": 120}, summary="Refund {amount} on {order}"
+    )
+
+    tool: str
+    arguments: dict[str, Any]
     schema_: dict[str, Any] | None = Field(None, alias="schema", description="JSON Schema for edits.")
     context: dict[str, Any] | None = Field(None, description="Operators and rules see it.")
     activity: str | None = None
     agent: str | None = Field(None, description="What pages and rules call the agent. Default: your name.")
     on_behalf_of: str | None = None
     when: bool | None = Field(None, description="Only `true`: a caller cannot waive its own approval.")
-    summary: str | None = Field(None, examples=["Refund {amount} on {order}"])
+    summary: str | None = None
     preview: str | None = None
-    risk: str | None = Field(
-        None, description="`low`, `medium` (the default) or `high`.", examples=["medium"]
-    )
+    risk: str | None = Field(None, description="`low`, `medium` (the default) or `high`.")
     team: str | None = None
-    min_approvals: int | None = Field(None, examples=[1])
-    expires_in: Seconds | None = Field(None, examples=[3600])
+    min_approvals: int | None = None
+    expires_in: Seconds | None = None
     editable: bool | list[str] | None = None
     redact: list[str] | None = None
     idempotent: bool | None = Field(None, description="Changes nothing here: `start` still works once.")
 
 
 class Start(Input):
+    model_config = example()
+
     claim: str | None = Field(
         default=None,
         min_length=16,
@@ -47,11 +51,15 @@ class Start(Input):
 
 
 class Finish(Input):
+    model_config = example(status="succeeded", result="Refunded.")
+
     status: Literal["succeeded", "failed"] = "succeeded"
     result: Any = Field(default=None, description="Text, or any JSON, which is kept as text.")
 
 
 class Withdrawal(Input):
+    model_config = example(reason="The customer changed their mind.")
+
     reason: str | None = None
 
 

@@ -51,6 +51,11 @@ class Input(BaseModel):
         return {name: value for name, value in self if value is not None and name not in but}
 
 
+def example(**body: Any) -> ConfigDict:
+    """What the docs page offers to send. Without one it fills every field with "string"."""
+    return ConfigDict(json_schema_extra={"examples": [body]})
+
+
 def duration(seconds: float | None) -> timedelta | None:
     return None if seconds is None else timedelta(seconds=seconds)
 

@@ -11,7 +11,7 @@ from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.api import freshness
 from hitl_console.api.asgi import keep_waiting
-from hitl_console.api.inputs import Call, Input, Wait
+from hitl_console.api.inputs import Call, Input, Wait, example
 from hitl_console.api.outputs import copied
 from hitl_console.api.paging import Page, Paging, page_of
 from hitl_console.core import access, decisions, models
@@ -21,10 +21,12 @@ router = Router(tags=["Requests"], by_alias=True)
 
 
 class Decision(Input):
+    model_config = example(action="deny", version=1, feedback="Suggest the Westin.")
+
     action: str = Field(
         json_schema_extra={"enum": [name for kind in access.ACTIONS.values() for name in kind]}
     )
-    version: int = Field(description="The version that the person saw.", examples=[1])
+    version: int = Field(description="The version that the person saw.")
     feedback: str | None = Field(None, description="The agent gets it word for word.")
     note: str | None = Field(None, description="For the record. The agent never gets it.")
     arguments: dict[str, Any] | None = Field(None, description="With `approve`: all arguments, as edited.")

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
-from hitl_console.api.inputs import Call, Input, Key, Seconds, created, duration
+from hitl_console.api.inputs import Call, Input, Key, Seconds, created, duration, example
 from hitl_console.api.outputs import copied
 from hitl_console.api.paging import Page, Paging, page_of
 from hitl_console.base.db import transaction
@@ -27,6 +27,8 @@ _BLANK = rules.RuleSpec(name="", effect="")
 
 class RuleChange(Input):
     """A field that is left out stays as it is; null resets it."""
+
+    model_config = example(enabled=False)
 
     name: str = ""
     effect: str = Field("allow", json_schema_extra=_EFFECTS)
@@ -54,8 +56,12 @@ class RuleChange(Input):
 class NewRule(RuleChange):
     """Only a require rule takes a team, a quorum, a deadline or an escalation."""
 
-    name: str = Field(examples=["Large refunds"])
-    effect: str = Field(examples=["require"], json_schema_extra=_EFFECTS)
+    model_config = example(
+        name="Large refunds", effect="require", tool="refund", condition="args.amount > 500", min_approvals=2
+    )
+
+    name: str
+    effect: str = Field(json_schema_extra=_EFFECTS)
 
 
 class Rule(BaseModel):

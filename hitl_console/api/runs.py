@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from hitl_console.api import freshness
 from hitl_console.api.asgi import keep_waiting
-from hitl_console.api.inputs import Call, Input, Key, Wait, created
+from hitl_console.api.inputs import Call, Input, Key, Wait, created, example
 from hitl_console.api.outputs import copied
 from hitl_console.api.paging import Page, Paging, page_of
 from hitl_console.base.values import typed_name
@@ -21,8 +21,10 @@ router = Router(tags=["Runs"])
 
 
 class NewRun(Input):
-    agent: str = Field(examples=["hotel"])
-    input: str = Field(examples=["Book me a room in Austin."])
+    model_config = example(agent="hotel", input="Book me a room in Austin.")
+
+    agent: str
+    input: str
     context: dict[str, Any] | None = Field(None, description="Operators and rules see it; the model never.")
     on_behalf_of: str | None = None
     conversation_id: UUID | None = Field(None, strict=False, description="From an earlier run of yours.")
