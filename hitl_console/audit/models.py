@@ -40,6 +40,13 @@ class Event(models.Model):
         """The payload, or None once it was erased."""
         return None if self.payload is None else json.loads(self.payload)
 
+    @property
+    def gist(self) -> str:
+        """The one text of the payload that best says what the event is about."""
+        data = self.data or {}
+        names = ("summary", "input", "output", "error", "name", "user", "team", "because", "result")
+        return next((str(data[name]) for name in names if data.get(name)), "")
+
 
 class Head(models.Model):
     """The one row whose lock puts events in order, so that `seq` has no gaps and follows commit order."""

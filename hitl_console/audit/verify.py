@@ -1,16 +1,15 @@
 """Checking the chain."""
 
-import hmac
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from django.conf import settings
 
-from hitl_console.audit import chain
+from hitl_console.audit import chain, index
 from hitl_console.audit.log import ERASED, REDACTED
 from hitl_console.audit.models import Event, Head
 
-_BATCH = 1000
+_BATCH = 256
 
 
 @dataclass(frozen=True)
@@ -25,37 +24,53 @@ class Report:
 def verify(earlier_head: tuple[int, str] | None = None) -> Report:
     """Walk the log. `earlier_head` is the seq and mac of an earlier report, to notice a cut tail."""
     keys = {chain.key_id(key): key for key in settings.HITL_AUDIT_KEYS}
-    head = Head.objects.first() or Head()
+    head = Head.objects.first()
     faults: dict[int, str] = {}
     contents = _Contents()
     seq, mac = 0, ""
     for event in _events():
+        if event is None:
+            faults[seq + 1] = f"Entry {seq + 1} was changed: it can no longer be read."
+            break
         if fault := _fault_in(event, seq, mac, keys):
             faults[seq + 1] = fault
         else:
             contents.check(event)
         seq, mac = event.seq, event.mac
-        for known in ((head.seq, head.mac), earlier_head):
+        for known in (head and (head.seq, head.mac), earlier_head):
             if known and known[0] == seq and known[1] != mac:
                 faults.setdefault(seq, f"Entry {seq} differs from the recorded head: the log was rewritten.")
         if len(faults) > _BATCH:
             break
     else:
-        expected = max(head.seq, earlier_head[0] if earlier_head else 0)
+        expected = max(head.seq if head else 0, earlier_head[0] if earlier_head else 0)
         if seq < expected:
             faults[seq + 1] = (
                 f"Entry {seq + 1} was removed: the log ends at {seq} and once reached {expected}."
             )
+        elif head is None:
+            faults[seq + 1] = f"The log's head was removed, so entries after {seq} may have been too."
         for changed in contents.unexplained():
             faults.setdefault(changed, f"The content of entry {changed} was changed or removed.")
     return Report(events=seq, head=f"{seq}:{mac}", fault=faults[min(faults)] if faults else "")
 
 
-def _events() -> Iterator[Event]:
-    batch = list(Event.objects.order_by("seq")[:_BATCH])
-    while batch:
+def _events() -> Iterator[Event | None]:
+    """None stands for a row that cannot be read: SQLite lets any column hold anything."""
+    rest, size = Event.objects.order_by("seq"), _BATCH
+    while True:
+        try:
+            batch = list(rest[:size])
+        except (ValueError, TypeError, AttributeError):
+            if size == 1:
+                yield None
+                return
+            size //= 2
+            continue
+        if not batch:
+            return
         yield from batch
-        batch = list(Event.objects.filter(seq__gt=batch[-1].seq).order_by("seq")[:_BATCH])
+        rest = Event.objects.filter(seq__gt=batch[-1].seq).order_by("seq")
 
 
 def _fault_in(event: Event, previous_seq: int, previous_mac: str, keys: dict[str, str]) -> str:
@@ -63,10 +78,15 @@ def _fault_in(event: Event, previous_seq: int, previous_mac: str, keys: dict[str
         return f"Entry {previous_seq + 1} was removed or moved: entry {event.seq} stands in its place."
     if event.key_id not in keys:
         return f"Entry {event.seq} was changed, or signed with a key that HITL_AUDIT_KEY does not list."
-    if not hmac.compare_digest(
-        event.mac.encode(), chain.seal(event, previous_mac, keys[event.key_id]).encode()
-    ):
+    try:
+        sealed = chain.seal(event, previous_mac, keys[event.key_id]) == event.mac
+        findable = set(index.facets_of(event)) <= set(event.terms.split(" "))
+    except (TypeError, AttributeError):
+        sealed = False
+    if not sealed:
         return f"Entry {event.seq} was changed or reordered."
+    if not findable:
+        return f"Entry {event.seq} was hidden from the history's filters."
     return ""
 
 

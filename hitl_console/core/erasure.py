@@ -1,0 +1,78 @@
+"""Erasing what a run or a request said, from every table. Who did what, and when, stays."""
+
+from typing import Any
+from uuid import UUID
+
+from hitl_console import hints
+from hitl_console.accounts.actors import Actor
+from hitl_console.accounts.models import Role
+from hitl_console.audit import log
+from hitl_console.audit.models import Event
+from hitl_console.base import clock
+from hitl_console.base.db import transaction
+from hitl_console.base.errors import Conflict
+from hitl_console.core import requests
+from hitl_console.core.locks import lock_request, lock_run
+from hitl_console.core.models import Request, Run, Vote
+
+ERASED = "[erased]"
+
+_RUN_BLANKS: dict[str, Any] = {
+    "input": ERASED,
+    **dict.fromkeys(("raw_input", "on_behalf_of"), ""),
+    **dict.fromkeys(("output", "raw_output", "error"), None),
+    **{"context": {}, "raw_context": {}, "secrets": []},
+}
+# The digest goes too: unsalted, it would confirm a guess.
+_REQUEST_BLANKS: dict[str, Any] = {
+    "summary": ERASED,
+    **dict.fromkeys(("preview", "reason", "explanation", "on_behalf_of", "digest"), ""),
+    **dict.fromkeys(("feedback", "raw_feedback", "closed_because"), ""),
+    **dict.fromkeys(("original_arguments", "schema", "answer", "raw_answer", "execution_result"), None),
+    **{name: {} for name in ("arguments", "raw_arguments", "context", "raw_context")},
+    **{"editable": [], "redact": []},
+}
+
+
+def erase_run(*, actor: Actor, run_id: UUID) -> None:
+    actor.require(Role.ADMIN, "Erasing a run")
+    with transaction():
+        run = lock_run(run_id)
+        if run.is_active:
+            raise Conflict("run_active", "This run has not ended. Cancel it or let it finish, then erase it.")
+        if Run.objects.filter(conversation_id=run.conversation_id, finished_at=None).exists():
+            message = "A later run in this conversation still reads this one. Let it end, then erase."
+            raise Conflict("conversation_busy", message)
+        Run.objects.filter(pk=run_id).update(**_RUN_BLANKS, erased_at=run.erased_at or clock.now())
+        run.steps.all().delete()
+        _blank(list(run.requests.all()))
+        log.erase(Event.objects.filter(run_id=run_id), actor, run_id=run_id)
+        hints.run_changed(run_id)
+
+
+def erase_request(*, actor: Actor, request_id: UUID) -> None:
+    """For a request that came from an agent running elsewhere. It also voids an unused approval."""
+    actor.require(Role.ADMIN, "Erasing a request")
+    with transaction():
+        request = lock_request(request_id)
+        if request.run_id:
+            raise Conflict("part_of_run", "This request belongs to a run. Erase the run.")
+        if request.is_pending:
+            raise Conflict("request_pending", "This request is still waiting. Deny it, then erase it.")
+        request.erased_at = request.erased_at or clock.now()
+        # The caller would otherwise start its action with no arguments.
+        requests.cancel(request, actor, "Its content was erased.")
+        _blank([request])
+        log.erase(Event.objects.filter(request_id=request_id), actor, run_id=None, request_id=request_id)
+
+
+def _blank(erased: list[Request]) -> None:
+    for request in erased:
+        Request.objects.filter(pk=request.pk).update(
+            **_REQUEST_BLANKS,
+            # A condition's error message can quote an argument.
+            rules=[{**rule, "error": rule["error"] and ERASED} for rule in request.rules],
+            erased_at=request.erased_at or clock.now(),
+        )
+        hints.request_changed(request.pk)
+    Vote.objects.filter(request__in=erased).update(feedback="", note="")
