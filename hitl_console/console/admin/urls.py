@@ -1,3 +1,5 @@
-from hitl_console.console.admin import sign_in
+from hitl_console.console.admin import history, insights, people, rules, sign_in, tokens
 
-urlpatterns = [*sign_in.urlpatterns]
+urlpatterns = [
+    pattern for pages in (history, insights, people, rules, sign_in, tokens) for pattern in pages.urlpatterns
+]

@@ -1,0 +1,99 @@
+"""An audit event as people read it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from django.utils.dateparse import parse_datetime
+
+from hitl_console.audit.log import ERASED, REDACTED
+from hitl_console.audit.models import Event
+from hitl_console.core.edits import changed_names
+
+_TITLES = {
+    "request.created": "Asked",
+    "request.rechecked": "Edit rechecked",
+    "action.late_result": "Late result",
+    "user.signed_in": "Signed in",
+    "user.signed_out": "Signed out",
+    "user.sign_in_failed": "Sign-in failed",
+    "user.reauthenticated": "Signed in again",
+    "user.password_set": "Password set",
+    "user.password_link_made": "Password link made",
+}
+_LABELS = {
+    "by": "Decided by",
+    "feedback": "Feedback for the agent",
+    "note": "Note for the record",
+    "min_approvals": "Approvals needed",
+    "reason": "Why it was held",
+    "redact": "Redacted",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    event: Event
+
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        return self.event.data or {}
+
+    @property
+    def title(self) -> str:
+        kind = self.event.kind
+        if kind == "request.voted":
+            return f"Voted to {self.event.outcome.replace('_', ' ')}"
+        if kind == "action.finished":
+            return f"Action {self.event.outcome}"
+        return _TITLES.get(kind) or _label(kind.removeprefix("request.").replace(".", " "))
+
+    @property
+    def tone(self) -> str:
+        """The word whose colour the event takes. Votes and rules decide nothing yet, so take none."""
+        return "" if self.event.kind.startswith(("request.voted", "rule.")) else self.event.outcome
+
+    @property
+    def changes(self) -> list[tuple[str, list[Any], list[Any]]]:
+        """Each name that an edit changed, with its value, if it had one, before and after."""
+        before, after = self.data.get("before"), self.data.get("after")
+        if not (isinstance(before, dict) and isinstance(after, dict)):
+            return []
+        return [
+            (name, [before[name]] if name in before else [], [after[name]] if name in after else [])
+            for name in changed_names(before, after)
+        ]
+
+    @property
+    def details(self) -> list[tuple[str, Any]]:
+        if self.event.kind in (ERASED, REDACTED):
+            return [("Entries affected", len(self.data))]
+        repeated = {"before", "after"} if self.changes else set()
+        if self.event.kind not in ("request.created", "request.rechecked"):
+            repeated.add("summary")
+        if self.data.get("counted"):
+            repeated.add("counted")
+        return [
+            (_label(name), _readable(name, value))
+            for name, value in self.data.items()
+            if name not in repeated and value not in (None, "", [], {})
+        ]
+
+
+def _label(name: str) -> str:
+    return _LABELS.get(name) or name.replace("_", " ").capitalize()
+
+
+def _readable(name: str, value: Any) -> Any:
+    if name == "rules":
+        return "\n".join(
+            f"{rule['name']} ({rule['effect']}){rule['error'] and ' could not be evaluated: '}{rule['error']}"
+            for rule in value
+        )
+    # Redaction scrubs every string, so one of these may no longer read as a time.
+    if name == "expires_at":
+        return parse_datetime(value) or value
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    is_names = name != "answer" and isinstance(value, list) and all(isinstance(item, str) for item in value)
+    return ", ".join(value) if is_names else value

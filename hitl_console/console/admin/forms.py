@@ -1,0 +1,61 @@
+"""What the admin pages' forms share. Services check the values; forms only read them and show refusals."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from hitl_console.accounts.models import Team
+from hitl_console.base.errors import Conflict, Invalid
+from hitl_console.core.models import Agent
+
+
+class Form(forms.Form):
+    @contextmanager
+    def showing_refusals(self) -> Iterator[None]:
+        """Put a service's refusal beside the field at fault, so that the draft stays."""
+        try:
+            yield
+        except (Conflict, Invalid) as problem:
+            self.add_error(
+                next((name for name in problem.fields if name in self.fields), None), problem.message
+            )
+
+
+def text_field(
+    label: str, help_text: str = "", *, required: bool = False, **attributes: Any
+) -> forms.CharField:
+    widget = forms.TextInput({"autocomplete": "off", **attributes})
+    return forms.CharField(label=label, help_text=help_text, required=required, widget=widget)
+
+
+def posted(request: HttpRequest) -> Any:
+    return request.POST if request.method == "POST" else None
+
+
+def render_form(request: HttpRequest, template: str, form: forms.Form, **context: Any) -> HttpResponse:
+    return render(request, f"admin/{template}", {"form": form, **context}, status=422 if form.errors else 200)
+
+
+def team_choices() -> list[tuple[str, str]]:
+    return [(name, name) for name in Team.objects.values_list("name", flat=True)]
+
+
+def registered_calls() -> list[tuple[str, str, str]]:
+    """The agent, tool and activity of everything that workers have published."""
+    return [
+        (agent.name, call["tool"], call["activity"])
+        for agent in Agent.objects.all()
+        for call in agent.activities
+    ]
+
+
+def name_suggestions() -> dict[str, list[str]]:
+    calls = registered_calls()
+    return {
+        "agents": sorted({agent for agent, _, _ in calls}),
+        "tools": sorted({name for _, tool, activity in calls for name in (tool, f"{tool}.{activity}")}),
+    }
