@@ -11,4 +11,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "hitl_console.settings")
 warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
 _django = get_asgi_application()
 
-application = ProtocolTypeRouter({"http": _django})
+# These import models, which needs Django set up.
+from hitl_console.api.asgi import with_long_polls  # noqa: E402
+
+application = ProtocolTypeRouter({"http": with_long_polls(_django)})

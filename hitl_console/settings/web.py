@@ -13,6 +13,7 @@ CSRF_FAILURE_VIEW = "hitl_console.console.viewing.csrf_failure"
 DATA_UPLOAD_MAX_MEMORY_SIZE = limits.BODY_BYTES
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "hitl_console.api.middleware.serve_api",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
