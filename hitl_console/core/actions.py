@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from hitl_console.accounts.actors import SYSTEM, Actor
 from hitl_console.audit import log
 from hitl_console.base.db import transaction
 from hitl_console.core import access, decisions, journal, masking, policy, requests, waking
 from hitl_console.core.locks import Lease, LeaseLost, has_live_worker, lock_leased_run, lock_run, request_in
-from hitl_console.core.models import Effect, Execution, Kind, Request, Run, Step, StepState
+from hitl_console.core.models import Effect, Execution, Kind, Request, Run, RunStatus, Step, StepState
 
 _UNDER_WAY = (Execution.RUNNING, Execution.UNKNOWN)
 
@@ -96,13 +98,17 @@ def note_crash(lease: Lease, step_key: str, *, repeating: bool) -> list[Request]
         for request in granted:
             if repeating:
                 requests.record("action.restarted", SYSTEM, request, {"summary": request.summary})
-            elif request.execution_status == Execution.RUNNING:
-                request.execution_status = Execution.UNKNOWN
-                request.save(update_fields=["execution_status"])
-                requests.record(
-                    "action.interrupted", SYSTEM, request, {"summary": request.summary}, Execution.UNKNOWN
-                )
+            else:
+                _lose_track(request)
     return granted
+
+
+def note_cut_off(run: Run) -> None:
+    """The locked run has ended. Only after a cancel may an action still be at work and report."""
+    for request in run.requests.filter(execution_status=Execution.RUNNING):
+        marker = journal.find_step(run.pk, request.step_key)
+        if not (run.status == RunStatus.CANCELLED and marker and marker.state == StepState.STARTED):
+            _lose_track(request)
 
 
 def permit_retry(lease: Lease, recovery_id: UUID, marker: Step) -> bool:
@@ -144,6 +150,15 @@ def report(request: Request, author: Actor, *, failed: bool, result: str) -> Non
     requests.record("action.finished", author, request, data, request.execution_status)
 
 
+def _lose_track(request: Request) -> None:
+    if request.execution_status == Execution.RUNNING:
+        request.execution_status = Execution.UNKNOWN
+        request.save(update_fields=["execution_status"])
+        requests.record(
+            "action.interrupted", SYSTEM, request, {"summary": request.summary}, Execution.UNKNOWN
+        )
+
+
 def _mark(run: Run, marker: Step, state: str) -> None:
     stored = journal.find_step(run.pk, marker.key)
     if stored and stored.state == StepState.DONE:
@@ -153,7 +168,7 @@ def _mark(run: Run, marker: Step, state: str) -> None:
     journal.store(run, marker)
 
 
-def _under_way(run: Run, step_key: str) -> Any:
+def _under_way(run: Run, step_key: str) -> QuerySet[Request]:
     return run.requests.filter(step_key=step_key, execution_status__in=_UNDER_WAY).order_by("created_at")
 
 

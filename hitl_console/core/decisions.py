@@ -35,10 +35,10 @@ def decide(
     feedback, note = typed_text(feedback, "feedback"), typed_text(note, "note")
     with transaction():
         request = lock_request(request_id)
-        if not access.can_see(actor, request):
-            raise NotFound("request")
         # The deadline holds with no worker alive, and its expiry commits although the vote is refused.
         requests.apply_deadlines(request)
+        if not access.can_see(actor, request):
+            raise NotFound("request")
         if request.status != RequestStatus.EXPIRED:
             _check(request, actor, action, version)
             _check_extras(action, arguments, answer, standing)

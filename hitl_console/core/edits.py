@@ -19,6 +19,11 @@ def apply_edit(request: Request, actor: Actor, submitted: dict[str, Any]) -> boo
         return False
     check_json(arguments, "arguments")
     secrets = requests.secrets_of(request)
+    for name in changed if request.run_id is None else ():
+        # A caller elsewhere learns the approved arguments from the masked copy.
+        if masking.scrub(arguments.get(name), secrets) != arguments.get(name):
+            message = f"{name} would hold a redacted value, which the agent could not be told. Leave it out."
+            raise invalid_field(name, message, "not_editable")
     if request.schema:
         untouched = [name for name in arguments if name not in changed]
         schemas.validate(arguments, request.schema, "arguments", skip=untouched, secrets=secrets)

@@ -89,6 +89,8 @@ def learn_secrets(lease: Lease, secrets: Collection[str]) -> None:
             Run.objects.select_for_update(no_key=True).filter(pk__in=current.history).order_by("created_at")
         )
         for run in [current, *earlier]:
+            if run.erased_at:
+                continue
             run.secrets = sorted({*run.secrets, *secrets})
             run.save(update_fields=["secrets"])
             _scrub_shown(run)

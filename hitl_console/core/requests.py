@@ -154,6 +154,11 @@ def is_unused(request: Request) -> bool:
     return grants and request.execution_status == Execution.NOT_STARTED
 
 
+def is_void(request: Request) -> bool:
+    """Whether the request binds nothing any more, so that its place in the run must ask again."""
+    return request.status == RequestStatus.CANCELLED or request.execution_status == Execution.SKIPPED
+
+
 def cancel_all(run: Run, author: Actor, because: str, *, under: str = "") -> None:
     for request in run.requests.filter(key__startswith=under, execution_status=Execution.NOT_STARTED):
         cancel(request, author, because)

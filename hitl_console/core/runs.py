@@ -19,7 +19,7 @@ from hitl_console.base.database_config import LEASES
 from hitl_console.base.db import transaction
 from hitl_console.base.errors import Conflict, Forbidden, NotFound, invalid_field
 from hitl_console.base.values import check_json, typed_name, typed_text
-from hitl_console.core import access, catalogue, masking, requests, waking
+from hitl_console.core import access, actions, catalogue, masking, requests, waking
 from hitl_console.core.locks import Lease, lock_leased_run, lock_run
 from hitl_console.core.models import Request, RequestStatus, Run, RunStatus
 
@@ -94,10 +94,13 @@ def retry_run(*, actor: Actor, run_id: UUID) -> Run:
     return run
 
 
-def claim(run_id: UUID) -> Run | None:
+def claim(run_id: UUID, *, agents: Collection[str]) -> Run | None:
     """Take a queued run. None if another worker has it, so a repeated wake-up is harmless."""
     with transaction():
-        claimed = Run.objects.filter(pk=run_id, status=RunStatus.QUEUED, due_at__lte=clock.now()).update(
+        queued = Run.objects.filter(
+            pk=run_id, agent__in=agents, status=RunStatus.QUEUED, due_at__lte=clock.now()
+        )
+        claimed = queued.update(
             status=RunStatus.RUNNING, attempt=F("attempt") + 1, lease_expires_at=_lease_end()
         )
         if not claimed:
@@ -204,6 +207,7 @@ def _end(run: Run, status: str, author: Actor, *, error: str | None = None) -> N
     run.error = masking.scrub(error, run.secrets)
     run.save()
     requests.cancel_all(run, author, f"The run {_ended_how(run)}.")
+    actions.note_cut_off(run)
     _record(f"run.{status}", author, run, {"output": run.output, "error": run.error}, outcome=status)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 from jsonschema import Draft202012Validator, SchemaError, ValidationError
 from jsonschema.validators import validator_for
 from referencing import Registry
-from referencing.exceptions import Unresolvable
 
 from hitl_console.base.errors import Invalid, invalid_field
 from hitl_console.core import masking
@@ -39,7 +38,7 @@ def validate(
         errors = [
             error for error in validator.iter_errors(value) if not (error.path and error.path[0] in skip)
         ]
-    except (Unresolvable, RecursionError):
+    except Exception:
         raise invalid_field(
             field, "The request's schema has a $ref that leads nowhere or in circles."
         ) from None

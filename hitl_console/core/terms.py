@@ -2,12 +2,23 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
 
 from hitl_console.base import limits
 from hitl_console.base.errors import invalid_field
 from hitl_console.base.values import check_duration, folded, typed_name
-from hitl_console.core.models import Request, Risk
+
+# Gates check their options with this module, in programs that never set Django up.
+if TYPE_CHECKING:
+    from hitl_console.core.models import Request
+
+
+class Risk(models.TextChoices):
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
 
 
 @dataclass(frozen=True)
@@ -54,7 +65,7 @@ def declared_terms(
     return Terms(folded(risk), (team,) if team else (), min_approvals, expires_in)
 
 
-def terms_of(request: Request) -> Terms:
+def terms_of(request: "Request") -> Terms:
     return Terms(
         risk=request.risk,
         teams=request.teams,
@@ -65,7 +76,7 @@ def terms_of(request: Request) -> Terms:
     )
 
 
-def bind_terms(request: Request, terms: Terms) -> None:
+def bind_terms(request: "Request", terms: Terms) -> None:
     """Set the request's terms. A deadline or an escalation, once set, never moves."""
     request.risk, request.min_approvals = terms.risk, terms.min_approvals
     request.team, *request.extra_teams = terms.teams or ("",)

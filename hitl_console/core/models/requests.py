@@ -7,6 +7,7 @@ from django.db.models import Q
 from hitl_console.base import clock
 from hitl_console.base.fields import ExactJson, SafeText
 from hitl_console.core.models.runs import Run
+from hitl_console.core.terms import Risk
 
 
 class Kind(models.TextChoices):
@@ -31,12 +32,6 @@ class RequestStatus(models.TextChoices):
     ANSWERED = "answered"
     EXPIRED = "expired"
     CANCELLED = "cancelled"
-
-
-class Risk(models.TextChoices):
-    LOW = "low"
-    MEDIUM = "medium"
-    HIGH = "high"
 
 
 class Execution(models.TextChoices):
