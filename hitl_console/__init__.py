@@ -1,0 +1,45 @@
+"""Gate Griptape tools behind a person's approval.
+
+The public surface is what this module exports, `hitl_console.testing` and `hitl_console.client`.
+Every other module is private. Names load on first use, so that the client needs neither Django nor Griptape.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hitl_console.runtime.public import (
+        AskUserTool,
+        Decision,
+        RequestExpired,
+        ask,
+        confirm,
+        current_call,
+        current_run,
+        gate,
+        publish_and_wait,
+        register,
+        requires_hitl,
+        step,
+    )
+
+__all__ = [
+    "AskUserTool",
+    "Decision",
+    "RequestExpired",
+    "ask",
+    "confirm",
+    "current_call",
+    "current_run",
+    "gate",
+    "publish_and_wait",
+    "register",
+    "requires_hitl",
+    "step",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("hitl_console.runtime.public"), name)

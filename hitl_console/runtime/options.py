@@ -1,0 +1,78 @@
+"""Working out a gate's options for one call. An option that fails sends the call to a person, at high risk."""
+
+from collections import defaultdict
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+from griptape.artifacts import BaseArtifact
+
+from hitl_console.core import masking
+from hitl_console.core.models import Risk, Source
+from hitl_console.core.requests import Draft
+from hitl_console.core.terms import Terms, declared_terms
+from hitl_console.runtime.gates import TERM_OPTIONS, Gate
+from hitl_console.runtime.scopes import Call
+
+
+class Evaluation:
+    def __init__(self, gate: Gate, call: Call) -> None:
+        self._gate, self._call = gate, call
+        self._faults: list[str] = []
+
+    def asks(self) -> bool:
+        answer = self._value("when", fallback=True)
+        if answer is None:
+            # Most likely a forgotten `return`, which must not open the gate.
+            self._faults.append("when returned None instead of True or False")
+        return bool(answer or self._faults)
+
+    def draft(self, *, with_preview: bool = True) -> Draft:
+        gate, call = self._gate, self._call
+        terms = self._terms()
+        summary = self._text("summary") or f"{call.tool}.{call.activity}"
+        preview = self._text("preview") if with_preview else ""
+        faults = "; ".join(self._faults)
+        return Draft(
+            source=Source.GATE,
+            summary=summary,
+            preview=preview,
+            terms=replace(terms, risk=Risk.HIGH) if faults else terms,
+            reason=faults and f"The gate could not be evaluated, so this counts as high risk: {faults}.",
+            allowable=not faults,
+            tool=call.tool,
+            activity=call.activity,
+            arguments=call.args,
+            editable=gate.editable,
+            redact=gate.redact,
+        )
+
+    def _terms(self) -> Terms:
+        terms = Terms(Risk.LOW, expires_in=self._gate.expires_in)
+        for name in TERM_OPTIONS:
+            value = self._value(name, fallback=getattr(Gate, name))
+            try:
+                terms = terms.tightened(declared_terms(**{"risk": Risk.LOW, name: value}))
+            except Exception as error:
+                self._faults.append(str(error))
+        return terms
+
+    def _text(self, name: str) -> str:
+        option = getattr(self._gate, name)
+        if name == "summary" and isinstance(option, str):
+            shown = defaultdict(lambda: "(not given)", masking.mask(self._call.args, self._gate.redact, ()))
+            return self._attempt(name, lambda _: option.format_map(shown), "")
+        value = self._value(name, fallback=None)
+        return "" if value is None else value.to_text() if isinstance(value, BaseArtifact) else str(value)
+
+    def _value(self, name: str, *, fallback: Any) -> Any:
+        option = getattr(self._gate, name)
+        return self._attempt(name, option, fallback) if callable(option) else option
+
+    def _attempt(self, name: str, function: Any, fallback: Any) -> Any:
+        try:
+            # A copy, so that no option can change what is shown or run.
+            return function(deepcopy(self._call))
+        except Exception as error:
+            self._faults.append(f"{name} raised {type(error).__name__}: {error}")
+            return fallback

@@ -1,0 +1,141 @@
+"""Every change that we make to Griptape, each with its reason. Only workers and the test kit apply them.
+
+The hooks wrap Griptape's classes instead of using its one observability slot. That slot stays the
+developer's, and nothing that they do with it can switch the journal off.
+"""
+
+import logging
+from collections.abc import Callable
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+from griptape.artifacts import BaseArtifact, ListArtifact, TextArtifact
+from griptape.common import PromptStack
+from griptape.configs import Defaults
+from griptape.drivers.prompt import BasePromptDriver
+from griptape.drivers.structure_run.local import LocalStructureRunDriver
+from griptape.memory.structure import BaseConversationMemory
+from griptape.structures import Structure
+from griptape.tasks import ActionsSubtask, BaseSubtask, BaseTask, PromptTask, StructureRunTask
+from griptape.tokenizers import SimpleTokenizer
+from griptape.tools import BaseTool
+from griptape.utils import J2
+from wrapt import wrap_function_wrapper
+
+from hitl_console.runtime import model_calls, scopes, structures
+from hitl_console.runtime.scopes import Scope
+
+_Hook = Callable[[Scope, Any, Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
+
+
+@cache
+def apply() -> None:
+    _hook(Structure, "run", _structure)
+    _hook(BaseTask, "run", _task)
+    _hook(ActionsSubtask, "run_actions", _calls)
+    _hook(BasePromptDriver, "run", _model)
+    _hook(BaseConversationMemory, "add_to_prompt_stack", _prune_offline)
+    _hook(LocalStructureRunDriver, "try_run", _leave_environment_alone)
+    wrap_function_wrapper(BaseTool, "activity_description", _keep_remote_descriptions_literal)
+    PromptTask.prompt_stack = _skipped_on_replay(PromptTask.prompt_stack)
+    for task_class in (PromptTask, StructureRunTask):
+        task_class._process_task_input = _task_input
+    # Tools would run `pip install -U` in the worker each time that a factory builds them.
+    BaseTool.install_dependencies = lambda *_, **__: None
+    # It prints arguments and outputs, redacted or not.
+    logging.getLogger(Defaults.logging_config.logger_name).setLevel(logging.CRITICAL)
+
+
+def _hook(cls: type, method: str, hook: _Hook) -> None:
+    """Inside a run, call `hook` in place of the method."""
+
+    def wrapper(
+        original: Callable[..., Any], instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        scope = scopes.current()
+        return hook(scope, instance, original, args, kwargs) if scope else original(*args, **kwargs)
+
+    wrap_function_wrapper(cls, method, wrapper)
+
+
+def _structure(scope: Scope, structure: Structure, original: Any, args: Any, kwargs: Any) -> Any:
+    return structures.run_structure(scope, structure, lambda: original(*args, **kwargs))
+
+
+def _task(scope: Scope, task: BaseTask, original: Any, args: Any, kwargs: Any) -> Any:
+    if isinstance(task, BaseSubtask):
+        return original(*args, **kwargs)
+    return structures.run_task(scope, task, lambda: original(*args, **kwargs))
+
+
+def _calls(scope: Scope, turn: ActionsSubtask, original: Any, args: Any, kwargs: Any) -> Any:
+    return structures.run_calls(scope, turn, *args, **kwargs)
+
+
+def _model(scope: Scope, driver: BasePromptDriver, original: Any, args: Any, kwargs: Any) -> Any:
+    # A driver that wraps another: the outer one's retry loop would retry our signals.
+    if isinstance(scope.subject, BasePromptDriver):
+        return original(*args, **kwargs)
+    prompt = args[0] if args else kwargs["prompt_input"]
+    return model_calls.run_model(scope, driver, prompt, lambda: original(prompt))
+
+
+def _skipped_on_replay(original: Any) -> property:
+    """Building the prompt for each replayed turn makes resuming quadratic."""
+
+    def prompt_stack(task: PromptTask) -> PromptStack:
+        scope = scopes.current()
+        if scope and scope.subject is task and scope.peek("m") in scope.attempt.steps:
+            return PromptStack(tools=task.tools, output_schema=task.output_schema)
+        return original.fget(task)
+
+    return property(prompt_stack)
+
+
+def _task_input(task: BaseTask, value: Any, *, is_template: bool = True) -> BaseArtifact:
+    """Griptape renders what users and models wrote as unsandboxed Jinja, which lets them run code here.
+
+    Only text written on the task is a template. What a callable gives, such as the run's input, is data.
+    """
+    if isinstance(value, ListArtifact | list | tuple):
+        return ListArtifact([_task_input(task, item, is_template=is_template) for item in value])
+    if isinstance(value, BaseArtifact) and not isinstance(value, TextArtifact):
+        return value
+    if callable(value):
+        return _task_input(task, value(task), is_template=False)
+    text = value if isinstance(value, TextArtifact) else TextArtifact(value)
+    rendered = J2().render_from_string(text.value, **task.full_context) if is_template else text.value
+    return TextArtifact(rendered, meta=text.meta)
+
+
+def _keep_remote_descriptions_literal(original: Any, tool: BaseTool, args: Any, kwargs: Any) -> str:
+    """Descriptions are Jinja too, and MCPTool takes them from the server."""
+    if any(cls.__name__ == "MCPTool" for cls in type(tool).__mro__):
+        return (args[0] if args else kwargs["activity"]).config["description"]
+    return original(*args, **kwargs)
+
+
+def _leave_environment_alone(
+    scope: Scope, driver: LocalStructureRunDriver, _: Any, args: Any, kwargs: Any
+) -> Any:
+    """The original clears and refills os.environ, which loses variables for other threads."""
+    if driver.env:
+        raise ValueError(
+            "LocalStructureRunDriver's env would reach every run on this worker. Pass values as arguments."
+        )
+    return driver.create_structure().run(*[artifact.value for artifact in args]).output
+
+
+def _prune_offline(
+    scope: Scope, memory: BaseConversationMemory, original: Any, args: Any, kwargs: Any
+) -> Any:
+    """Tokenizers download their tables on first use, so fit the history by a cautious estimate instead."""
+    driver, *rest = args
+    tokenizer = SimpleTokenizer(
+        characters_per_token=3,
+        max_input_tokens=driver.tokenizer.max_input_tokens,
+        max_output_tokens=driver.tokenizer.max_output_tokens,
+    )
+    estimator = SimpleNamespace(tokenizer=tokenizer, prompt_stack_to_string=driver.prompt_stack_to_string)
+    return original(estimator, *rest, **kwargs)

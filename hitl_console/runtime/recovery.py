@@ -1,0 +1,72 @@
+"""An approved action was cut off. Only a person can know whether it took effect."""
+
+from dataclasses import replace
+from functools import reduce
+
+from griptape.artifacts import ErrorArtifact, InfoArtifact
+
+from hitl_console.core import actions, journal, requests
+from hitl_console.core.models import Kind, Request, Source, Step, StepState
+from hitl_console.core.requests import Draft
+from hitl_console.core.terms import Terms, terms_of
+from hitl_console.runtime import codec
+from hitl_console.runtime.markers import open_request, wait_for
+from hitl_console.runtime.scopes import Scope
+
+
+def settle(action: Scope, cut_off: Step) -> Step | None:
+    """The action's finished step, or None when a person chose to run it again."""
+    attempt, crash = action.attempt, f"attempt {cut_off.attempt}"
+    with action.child("recovery").entered() as scope:
+        while True:
+            current = attempt.store(journal.find_step, attempt.run.pk, action.key)
+            if current and current.state == StepState.DONE:
+                return current
+            request = attempt.latest(scope.key)
+            if request is None or request.digest != crash or requests.is_void(request):
+                request = open_request(scope, _draft(action, cut_off), crash)
+            request = wait_for(scope, request)
+            if request.raw_answer == "retry":
+                if attempt.store(actions.permit_retry, attempt.lease, request.pk, cut_off):
+                    return None
+                attempt.reread(request)
+            elif request.raw_answer:
+                attempt.store(actions.accept_report, attempt.lease, request, _reported(cut_off, request))
+
+
+def _draft(action: Scope, cut_off: Step) -> Draft:
+    attempt = action.attempt
+    granted = attempt.store(actions.note_crash, attempt.lease, action.key, repeating=False)
+    approval = [request for request in granted if request.kind != Kind.RECOVERY][-1]
+    terms = reduce(Terms.tightened, map(terms_of, granted))
+    inner = [
+        step.name
+        for step in attempt.steps.values()
+        if step.state == StepState.STARTED and step.key.startswith(f"{action.key}/")
+    ]
+    where = f", and was in the step {inner[-1]!r}," if inner else ""
+    return Draft(
+        source=Source.CRASH,
+        summary=f"Did this finish? {approval.summary}",
+        terms=replace(terms, expires_in=None),
+        tool=approval.tool,
+        activity=approval.activity,
+        arguments=approval.raw_arguments,
+        redact=approval.redact,
+        reason=(
+            f"This was approved and had started{where} when its "
+            "worker was lost or hung. It may have taken effect, and it may still be running. "
+            "Check before you retry."
+        ),
+    )
+
+
+def _reported(cut_off: Step, recovery: Request) -> Step:
+    failed = recovery.raw_answer == "mark_failed"
+    text = (
+        recovery.raw_feedback
+        or f"The call was interrupted. A person checked: it {'failed' if failed else 'was done'}."
+    )
+    cut_off.value = codec.encode([ErrorArtifact(text) if failed else InfoArtifact(text), ""])
+    cut_off.shown = {**cut_off.shown, "text": text, "failed": failed}
+    return cut_off

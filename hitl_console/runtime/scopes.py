@@ -1,0 +1,151 @@
+"""Where in a run the current code is.
+
+A scope's key is its position, such as `s0/t1/a2.0/w0`: structure 0, task 1, turn 2's call 0, wait 0.
+Positions are the only names that stay the same when a run is rebuilt; Griptape's ids are random.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from hitl_console.runtime.signals import Signal
+
+if TYPE_CHECKING:
+    from hitl_console.runtime.attempt import Attempt
+    from hitl_console.runtime.markers import Marker
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    id: str
+    context: dict[str, Any]
+    on_behalf_of: str | None
+
+
+@dataclass(frozen=True)
+class Call:
+    args: dict[str, Any]
+    tool: str
+    activity: str
+    context: dict[str, Any]
+    idempotency_key: str
+
+
+@dataclass(eq=False)
+class Scope:
+    attempt: "Attempt"
+    key: str = ""
+    parent: "Scope | None" = None
+    # The Griptape structure, task, action or driver that this scope is for.
+    subject: Any = None
+    call: Call | None = None
+    marker: "Marker | None" = None
+    # The gates whose bodies this call may enter, each once.
+    permits: list[object] = field(default_factory=list)
+    # What the model is told besides the call's result.
+    remark: str = ""
+    signal: Signal | None = None
+    children: dict[str, "Scope"] = field(default_factory=dict)
+    _ordinals: Counter[str] = field(default_factory=Counter)
+
+    def key_of(self, name: str) -> str:
+        return f"{self.key}/{name}" if self.key else name
+
+    def child(self, name: str, subject: object = None) -> "Scope":
+        scope = Scope(self.attempt, self.key_of(name), self, subject)
+        self.children[scope.key] = scope
+        return scope
+
+    def peek(self, letter: str) -> str:
+        return self.key_of(f"{letter}{self._ordinals[letter]}")
+
+    def next(self, letter: str, subject: object = None) -> "Scope":
+        # Code that swallowed a signal gets it again here.
+        if self.signal:
+            raise self.signal
+        self._ordinals[letter] += 1
+        return self.child(f"{letter}{self._ordinals[letter] - 1}", subject)
+
+    def lineage(self) -> Iterator["Scope"]:
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.parent
+
+    def markers(self) -> list["Marker"]:
+        """Of the tool calls and code tasks that this scope is in, innermost first."""
+        return [scope.marker for scope in self.lineage() if scope.marker]
+
+    def enclosing_call(self) -> Call | None:
+        return next((scope.call for scope in self.lineage() if scope.call), None)
+
+    @contextmanager
+    def entered(self) -> Iterator["Scope"]:
+        """Once a signal was raised inside, the scope ends with it, whatever the code in between caught."""
+        token = _scope.set(self)
+        try:
+            with self.unswallowed():
+                yield self
+        except Signal as signal:
+            self.signal = signal
+            self.attempt.note_signal(signal)
+            if self.parent and not self.parent.signal:
+                self.parent.signal = signal
+            raise
+        finally:
+            _scope.reset(token)
+
+    @contextmanager
+    def unswallowed(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            if not self.signal:
+                raise
+        if self.signal:
+            raise self.signal
+
+
+_scope: ContextVar[Scope | None] = ContextVar("hitl_scope", default=None)
+run_info: ContextVar[RunInfo | None] = ContextVar("hitl_run", default=None)
+# What a factory sees when a worker calls it only to list its tools.
+DESCRIBING = RunInfo(id="", context={}, on_behalf_of=None)
+
+
+def current() -> Scope | None:
+    return _scope.get()
+
+
+def inside_run(what: str) -> Scope:
+    if scope := _scope.get():
+        return scope
+    raise _outside(what)
+
+
+def refuse_while_describing(what: str) -> None:
+    if run_info.get() is DESCRIBING:
+        raise _outside(what)
+
+
+def current_run() -> RunInfo:
+    """The run's `id`, `context` and `on_behalf_of`. Also works inside a factory."""
+    if info := run_info.get():
+        return info
+    raise _outside("current_run()")
+
+
+def current_call() -> Call:
+    """The tool call's `args`, `tool`, `context`, and an `idempotency_key` that is the same on every retry."""
+    if call := inside_run("current_call()").enclosing_call():
+        return call
+    raise RuntimeError("current_call() works only inside a tool's activity.")
+
+
+def _outside(what: str) -> RuntimeError:
+    return RuntimeError(
+        f"{what} needs a HITL Console run. Register the agent with @register and start it from the console, "
+        "or use the `hitl` fixture in a test. In a thread of your own, use griptape.utils.with_contextvars."
+    )

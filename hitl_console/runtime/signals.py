@@ -1,0 +1,36 @@
+"""Ways for an attempt to end early.
+
+They are BaseExceptions because Griptape turns every Exception into tool output and carries on.
+"""
+
+
+class Signal(BaseException):
+    pass
+
+
+class Suspend(Signal):
+    """A wait is undecided: park the run."""
+
+
+class Drain(Suspend):
+    """The worker is shutting down: queue the run for another."""
+
+
+class ModelOutage(Signal):
+    """Come back later."""
+
+
+class RunFailure(Signal):
+    """The run cannot go on. The message is shown to people."""
+
+
+class StoreFailure(Signal):
+    """The database failed, so nothing more may happen in this attempt."""
+
+
+class Superseded(Signal):
+    """The run was cancelled, or another attempt has it."""
+
+
+# When parallel branches end differently, the first of these decides.
+PRECEDENCE = (Superseded, StoreFailure, RunFailure, ModelOutage, Drain, Suspend)
