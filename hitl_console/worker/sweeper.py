@@ -1,0 +1,53 @@
+"""Makes up for lost hints and lost workers. It runs in every worker, and is safe to run many times at once."""
+
+from collections.abc import Collection
+from datetime import timedelta
+
+import redis
+from django.db.models import Q
+
+from hitl_console import hints
+from hitl_console.base import clock
+from hitl_console.base.db import transaction
+from hitl_console.celery import queue_of
+from hitl_console.core import requests, runs
+from hitl_console.core.models import Run, RunStatus
+
+_BATCH = 500
+_TAKEN_WITHIN = timedelta(seconds=2)
+# A run whose message was lost from a queue that never empties.
+_TAKEN_UNDER_LOAD_WITHIN = timedelta(seconds=60)
+
+
+def sweep(agents: Collection[str], *, has_room: bool = True) -> None:
+    runs.reclaim_lapsed()
+    while requests.apply_due_deadlines():
+        pass
+    _resend_queued(agents, has_room)
+
+
+def _resend_queued(agents: Collection[str], has_room: bool) -> None:
+    now = clock.now()
+    due = Run.objects.filter(status=RunStatus.QUEUED, agent__in=agents, due_at__lte=now)
+    untaken = due.filter(Q(sent_at=None) | Q(sent_at__lte=now - _TAKEN_WITHIN)).order_by("created_at")
+    found = list(untaken.values_list("pk", "agent", "sent_at")[:_BATCH])
+    try:
+        # Behind a backlog, a run is not lost, and sending it again would only lengthen the queue.
+        idle = {
+            agent
+            for agent in {row[1] for row in found}
+            if has_room and not hints.client().llen(queue_of(agent))
+        }
+    except redis.RedisError:
+        return
+    lost = [
+        (run_id, agent)
+        for run_id, agent, sent_at in found
+        if agent in idle or sent_at is None or sent_at <= now - _TAKEN_UNDER_LOAD_WITHIN
+    ]
+    if lost:
+        with transaction():
+            free = Run.objects.select_for_update(skip_locked=True, no_key=True).filter(pk__in=dict(lost))
+            Run.objects.filter(pk__in=list(free.values_list("pk", flat=True))).update(sent_at=now)
+            for run_id, agent in lost:
+                hints.run_queued(run_id, agent)
