@@ -44,3 +44,8 @@ def _require_tables() -> None:
         )
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
         raise CommandError("The database is from an older version. Run `hitl-console migrate` first.")
+
+
+def comma_separated(values: list[str]) -> list[str]:
+    """A flag that repeats also takes a list, as people type it."""
+    return [word for value in values for word in value.split(",") if word.strip()]

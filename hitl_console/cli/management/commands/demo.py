@@ -1,0 +1,76 @@
+import logging
+import os
+import secrets
+
+from django.conf import settings
+from django.core.management import CommandError
+
+from hitl_console.accounts import users
+from hitl_console.accounts.actors import SHELL, actor_for
+from hitl_console.accounts.models import Role, User
+from hitl_console.base.db import transaction
+from hitl_console.base.paths import bundled, read_or_create
+from hitl_console.cli.management.commands import up
+from hitl_console.cli.processes import Processes
+from hitl_console.core import rules, runs
+from hitl_console.core.models import Run, RunStatus
+from hitl_console.core.rules import RuleSpec
+
+_PEOPLE = {
+    "admin": ([Role.ADMIN], [], "sees and does everything"),
+    "finance-1": ([Role.OPERATOR], ["finance"], "first approver of the large refund"),
+    "finance-2": ([Role.OPERATOR], ["finance"], "second approver of the large refund"),
+    "support-desk": ([Role.REQUESTER], [], "started the refunds and the clean-up"),
+}
+_RULES = [
+    RuleSpec("Small refunds pass", "allow", tool="BillingTool.refund", condition="args.amount <= 20"),
+    RuleSpec(
+        "Large refunds need two people in finance",
+        "require",
+        tool="BillingTool.refund",
+        condition="args.amount > 500",
+        team="finance",
+        min_approvals=2,
+    ),
+]
+_RUNS = [
+    ("admin", "hotel", "Book the Hilton", {}),
+    ("admin", "race", "Should I bring rain gear to the race?", {}),
+    ("support-desk", "cleanup", "Delete old-report.csv", {}),
+    ("support-desk", "refunds", "Refund 12 on order A-1001", {"ticket": "T-4711"}),
+    ("support-desk", "refunds", "Refund 840 on order A-1002", {"ticket": "T-4712"}),
+    ("admin", "hotel-events", "Book the Marriott", {}),
+]
+
+
+class Command(up.Command):
+    help = "Like `up`, with example agents, users and waiting requests, in a data folder of its own."
+
+    def prepare(self) -> None:
+        password_file = settings.HITL_DATA_DIR / "demo-password"
+        if User.objects.exists() and not password_file.exists():
+            raise CommandError(
+                "This database already has users of its own, and the demo would add more. "
+                "Unset HITL_DATA_DIR and HITL_DATABASE_URL, or point them at an empty place."
+            )
+        os.environ["HITL_AGENTS"] = str(bundled("agents"))
+        os.environ.setdefault("HITL_LOG_LEVEL", "WARNING")
+        logging.getLogger("hitl_console").setLevel(logging.WARNING)
+        self._password = read_or_create(password_file, secrets.token_hex(6))
+        if not User.objects.exists():
+            with transaction():
+                for name, (roles, teams, _) in _PEOPLE.items():
+                    users.add_user(actor=SHELL, name=name, roles=roles, teams=teams, password=self._password)
+                for spec in _RULES:
+                    rules.create_rule(actor=SHELL, spec=spec)
+
+    def welcome(self, children: Processes) -> list[str]:
+        if not Run.objects.exists():
+            for name, agent, text, context in _RUNS:
+                actor = actor_for(users.find_user(name), "command")
+                run = runs.start_run(actor=actor, agent=agent, input=text, context=context)
+                # One by one, so that the inbox is in this order.
+                busy = Run.objects.filter(pk=run.pk, status__in=[RunStatus.QUEUED, RunStatus.RUNNING])
+                children.watch(lambda busy=busy: not busy.exists())  # type: ignore[misc]
+        people = [f"  {name:<14}{self._password}   {about}" for name, (_, _, about) in _PEOPLE.items()]
+        return ["Sign in with one of these names and its password:", *people]

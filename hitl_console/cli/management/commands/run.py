@@ -1,0 +1,89 @@
+import json
+import sys
+from argparse import ArgumentParser
+from typing import Any
+from uuid import UUID
+
+from django.core.management import CommandError
+
+from hitl_console.accounts import users
+from hitl_console.accounts.actors import Actor, actor_for
+from hitl_console.accounts.models import Role, User
+from hitl_console.cli.base import ConsoleCommand
+from hitl_console.cli.terminal import Terminal, printable
+from hitl_console.core import access, runs
+from hitl_console.core.models import RunStatus
+
+_EXIT_STILL_WAITING = 3
+_LISTED = 20
+
+
+class Command(ConsoleCommand):
+    help = "Start or rejoin a run, answer and decide here, and print its output."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("agent", nargs="?")
+        parser.add_argument("text", nargs="*", help="the run's input")
+        parser.add_argument("--attach", metavar="ID", help="rejoin this run")
+        parser.add_argument("--list", action="store_true", help="show unfinished and recent runs")
+        parser.add_argument("--user", metavar="NAME", help="act as this user (default: the first admin)")
+        parser.add_argument("--context", metavar="JSON", help="an object that operators and rules see")
+
+    def handle(self, *, agent: str | None, text: list[str], attach: str | None, **options: Any) -> None:
+        if sum(map(bool, (agent, attach, options["list"]))) != 1 or (agent and not text):
+            raise CommandError("Give either AGENT TEXT, or --attach ID, or --list.")
+        actor = _actor(options["user"])
+        if options["list"]:
+            self._list(actor)
+            return
+        if agent:
+            run = runs.start_run(
+                actor=actor, agent=agent, input=" ".join(text), context=_context(options["context"])
+            )
+        else:
+            run = access.get_run(actor, _run_id(attach or ""))
+        terminal = Terminal(actor)
+        terminal.say(f"Run {run.pk}")
+        try:
+            run = terminal.follow(run.pk)
+        except (EOFError, KeyboardInterrupt):
+            terminal.say(f"\nThe run goes on. Rejoin it with: hitl-console run --attach {run.pk}")
+            sys.exit(_EXIT_STILL_WAITING)
+        if run.status != RunStatus.SUCCEEDED:
+            raise CommandError(
+                printable(f"The run failed: {run.error}" if run.error else "The run was cancelled.")
+            )
+        self.stdout.write(printable(run.output))
+
+    def _list(self, actor: Actor) -> None:
+        visible = access.visible_runs(actor).order_by("-created_at")
+        for run in [*visible.filter(finished_at=None), *visible.exclude(finished_at=None)[:_LISTED]]:
+            self.stdout.write(
+                printable(f"{run.pk}  {run.status:<9}  {run.agent}  {' '.join(run.input.split())[:60]}")
+            )
+
+
+def _actor(name: str | None) -> Actor:
+    if name:
+        return actor_for(users.find_user(name), "command")
+    for user in User.objects.filter(is_active=True).order_by("pk"):
+        if Role.ADMIN in user.roles:
+            return actor_for(user, "command")
+    raise CommandError("There is no admin to act as. Name a user with --user.")
+
+
+def _run_id(text: str) -> UUID:
+    try:
+        return UUID(text.strip())
+    except ValueError:
+        raise CommandError(f"{text!r} is not a run's id. `hitl-console run --list` shows them.") from None
+
+
+def _context(text: str | None) -> dict[str, Any]:
+    try:
+        context = json.loads(text or "{}")
+    except ValueError as error:
+        raise CommandError(f"--context is not JSON: {error}") from None
+    if not isinstance(context, dict):
+        raise CommandError('--context must be a JSON object, like {"ticket": "T-1"}.')
+    return context

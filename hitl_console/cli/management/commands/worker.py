@@ -1,0 +1,25 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+from django.core.management import CommandError
+
+from hitl_console.cli import processes, redis_server
+from hitl_console.cli.base import ConsoleCommand
+
+
+class Command(ConsoleCommand):
+    help = "Run agents. SIGTERM parks held runs and lets started actions finish."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--concurrency", type=int, default=8, help="runs at once (default: %(default)s)")
+
+    def handle(self, *, concurrency: int, **_: Any) -> None:
+        if concurrency < 1:
+            raise CommandError("--concurrency must be at least 1.")
+        redis_server.require_url(settings.HITL_REDIS_URL)
+        processes.stop_with_supervisor()
+        # Late, so that --help does not wait for Griptape.
+        from hitl_console.worker.service import WorkerService
+
+        WorkerService(concurrency).run()

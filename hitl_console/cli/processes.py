@@ -1,0 +1,114 @@
+"""Running child processes as one unit: if any dies, all stop."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self
+
+from django.core.management import CommandError
+
+_SUPERVISED = "HITL_SUPERVISED"
+_POLL_SECONDS = 0.05
+
+
+class Stopped(Exception):
+    """Ctrl-C or SIGTERM."""
+
+
+class Processes:
+    def __init__(self) -> None:
+        self._children: dict[str, tuple[subprocess.Popen[bytes], Path | None]] = {}
+        self._signals = 0
+
+    def __enter__(self) -> Self:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, self._count_signal)
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
+        """Last started, first stopped. The worker lets started actions finish, unless signalled again."""
+        signals = max(self._signals, 1)
+        for name, (child, _log) in reversed(self._children.items()):
+            child.terminate()
+            began, told = time.monotonic(), False
+            while child.poll() is None:
+                if self._signals > signals:
+                    child.kill()
+                elif time.monotonic() - began > 5 and not told:
+                    print(
+                        f"Waiting for the {name} to finish what it started. Ctrl-C again to kill it.",
+                        flush=True,
+                    )
+                    told = True
+                time.sleep(_POLL_SECONDS)
+        return kind is Stopped
+
+    def start(self, name: str, command: list[str], env: dict[str, str], log: Path | None = None) -> None:
+        with open(log or os.devnull, "wb") as file:  # noqa: PTH123
+            output = file if log else None
+            # A session of its own, so that Ctrl-C reaches only us and we stop the children in order.
+            child = subprocess.Popen(
+                command,
+                env={**os.environ, **env, _SUPERVISED: str(os.getpid())},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        self._children[name] = (child, log)
+
+    def watch(self, until: Callable[[], object] = lambda: False) -> None:
+        while not until():
+            if self._signals:
+                raise Stopped
+            for name, (child, log) in self._children.items():
+                if (code := child.poll()) is not None:
+                    how = (
+                        f"was killed by {signal.Signals(-code).name}"
+                        if code < 0
+                        else f"exited with code {code}"
+                    )
+                    why = f"It said: {log.read_text()[-1000:]}" if log else "Anything it said is above."
+                    raise CommandError(f"The {name} {how}, so everything was stopped. {why}")
+            time.sleep(_POLL_SECONDS)
+
+    def _count_signal(self, *_: object) -> None:
+        self._signals += 1
+
+
+def own_command(*arguments: str) -> list[str]:
+    return [sys.executable, "-P", "-m", "hitl_console", *arguments]
+
+
+def stop_with_supervisor() -> None:
+    """A killed `up` must not leave a server on its port."""
+    if not (supervisor := os.environ.pop(_SUPERVISED, "")):
+        return
+
+    def watch() -> None:
+        while os.getppid() == int(supervisor):
+            time.sleep(0.2)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def require_free_port(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except (OSError, OverflowError) as error:
+        cause = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
+        raise CommandError(
+            f"Cannot listen on port {port} of {host}: {cause}. Stop what uses it, or choose another with --port."
+        ) from None
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

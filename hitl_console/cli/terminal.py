@@ -1,0 +1,178 @@
+"""Following a run from a terminal. Prompts go to standard error, so that the output can be piped."""
+
+import json
+import os
+import select
+import sys
+import termios
+import time
+from typing import Any
+from uuid import UUID
+
+import regex
+from django.conf import settings
+
+from hitl_console.accounts.actors import Actor
+from hitl_console.base.errors import Problem, invalid_field
+from hitl_console.core import access, catalogue, decisions
+from hitl_console.core.models import Kind, Request, Run, RunStatus
+
+_POLL_SECONDS = 0.2
+_UNSEEN = regex.compile(r"[[\p{C}\p{Default_Ignorable_Code_Point}\p{Zl}\p{Zp}\u2800]--[\n\t]]", regex.V1)
+_MENUS: dict[str, dict[str, str]] = {
+    Kind.APPROVAL: {"approve": "approve", "deny": "deny", "edit": "edit", "yes": "approve", "no": "deny"},
+    Kind.RECOVERY: {"retry": "retry", "done": "mark_done", "failed": "mark_failed"},
+}
+
+
+class _Overtaken(Exception):
+    """The request changed while its prompt was open."""
+
+
+def printable(text: str) -> str:
+    """A model's text must not move the cursor or hide itself."""
+    return _UNSEEN.sub(lambda found: f"<U+{ord(found[0]):04X}>", text)
+
+
+class Terminal:
+    def __init__(self, actor: Actor) -> None:
+        self._actor = actor
+        self._seen: set[tuple[UUID, int]] = set()
+
+    def say(self, text: str, end: str = "\n") -> None:
+        print(printable(text), end=end, file=sys.stderr, flush=True)
+
+    def follow(self, run_id: UUID) -> Run:
+        warned = False
+        while (run := Run.objects.get(pk=run_id)).is_active:
+            for request in run.requests.filter(decided_at=None).order_by("created_at"):
+                if (request.pk, request.version) not in self._seen:
+                    self._seen.add((request.pk, request.version))
+                    self._present(request)
+            if run.status == RunStatus.QUEUED and not warned and not catalogue.live_workers().exists():
+                self.say(
+                    "No worker is alive. The run is kept, and goes on when one starts (`hitl-console up`)."
+                )
+                warned = True
+            time.sleep(_POLL_SECONDS)
+        return run
+
+    def _present(self, request: Request) -> None:
+        elsewhere = f"Waiting for {settings.HITL_BASE_URL}/requests/{request.pk}/"
+        if not access.can_see(self._actor, request):
+            self.say(f"\n{elsewhere}")
+            return
+        self.say(f"\n{request.summary}")
+        if request.kind != Kind.QUESTION:
+            self.say(f"  {request.call_name}, {request.risk} risk. {request.reason}")
+        for name, value in request.arguments.items():
+            self.say(f"  {name}: {json.dumps(value, ensure_ascii=False)}")
+        for line in request.preview.splitlines():
+            self.say(f"  | {line}")
+        if refusal := access.refusal(self._actor, request, access.ACTIONS[request.kind][0]):
+            self.say(f"{refusal.message} {elsewhere}")
+        else:
+            self._take_decision(request, elsewhere)
+
+    def _take_decision(self, request: Request, elsewhere: str) -> None:
+        while True:
+            try:
+                choice = self._answer(request) if request.kind == Kind.QUESTION else self._choice(request)
+                decided = decisions.decide(
+                    actor=self._actor, request_id=request.pk, version=request.version, **choice
+                )
+            except _Overtaken:
+                self.say("\nThat request was decided or changed elsewhere.")
+                return
+            except Problem as problem:
+                self.say(problem.message)
+                if problem.status == 422:
+                    continue
+                return
+            self._seen.add((decided.pk, decided.version))
+            self.say(
+                f"It needs more people. {elsewhere}"
+                if decided.is_pending
+                else f"{decided.status.capitalize()}."
+            )
+            return
+
+    def _choice(self, request: Request) -> dict[str, Any]:
+        menu = _MENUS[request.kind]
+        prompt = ", ".join(f"[{word[0]}]{word[1:]}" for word in list(menu)[:3])
+        typed = self._read(request, f"{prompt}: ").lower()
+        action = next((menu[word] for word in menu if typed in (word, word[0])), None)
+        if action is None:
+            raise invalid_field("action", f"Type one of: {prompt}.")
+        if action == "edit":
+            changes = _json(self._read(request, 'Changes as JSON, like {"amount": 5}: '), "The changes")
+            if not isinstance(changes, dict):
+                raise invalid_field("arguments", "The changes must be a JSON object.")
+            return {"action": "approve", "arguments": {**request.arguments, **changes}}
+        if action in ("approve", "retry"):
+            return {"action": action}
+        return {"action": action, "feedback": self._read(request, "Feedback for the agent: ")}
+
+    def _answer(self, request: Request) -> dict[str, Any]:
+        schema = request.schema
+        if "properties" not in schema:
+            return {"action": "answer", "answer": self._field(request, "Answer", schema, required=True)}
+        required = schema.get("required", ())
+        values = {
+            name: self._field(request, name, field, required=name in required)
+            for name, field in schema["properties"].items()
+        }
+        return {
+            "action": "answer",
+            "answer": {name: value for name, value in values.items() if value is not None},
+        }
+
+    def _field(self, request: Request, name: str, schema: dict[str, Any], *, required: bool) -> Any:
+        options = [option for option in schema.get("anyOf", [schema]) if option.get("type") != "null"]
+        if len(options) == 1:
+            schema = request.schema.get("$defs", {}).get(
+                options[0].get("$ref", "").rpartition("/")[2], options[0]
+            )
+        kind, choices = schema.get("type"), schema.get("enum", [])
+        for number, choice in enumerate(choices, 1):
+            self.say(f"  {number}. {choice}")
+        hint = {"string": "", "boolean": " (y/n)"}.get(str(kind), f" ({kind or 'JSON'})")
+        typed = self._read(request, f"{name}{hint}{'' if required else ' (optional)'}: ")
+        if not typed:
+            return None
+        if typed.isdecimal() and typed not in map(str, choices) and 1 <= int(typed) <= len(choices):
+            return choices[int(typed) - 1]
+        if kind == "boolean":
+            return {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}.get(
+                typed.lower(), typed
+            )
+        return typed if kind == "string" else _json(typed, name)
+
+    def _read(self, request: Request, prompt: str) -> str:
+        if sys.stdin.isatty():
+            # What was typed before this prompt showed was not meant for it.
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        self.say(prompt, end="")
+        unchanged = Request.objects.filter(pk=request.pk, version=request.version, decided_at=None)
+        line = b""
+        # Unbuffered, so that select() sees whatever is left.
+        while not line.endswith(b"\n"):
+            if not select.select([sys.stdin], [], [], _POLL_SECONDS)[0]:
+                if not unchanged.exists():
+                    raise _Overtaken
+            elif byte := os.read(sys.stdin.fileno(), 1):
+                line += byte
+            elif line:
+                break
+            else:
+                raise EOFError
+        return os.fsdecode(line).strip()
+
+
+def _json(text: str, name: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise invalid_field(
+            name, f"{name} must be JSON; write numbers like 1234.5, with no separators."
+        ) from None
