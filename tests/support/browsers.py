@@ -1,0 +1,32 @@
+import os
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.cast import PASSWORD
+
+expect.set_options(timeout=30_000)
+
+
+def find_chromium():
+    names = (os.environ.get("HITL_TEST_CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+@contextmanager
+def chromium():
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=find_chromium()) as browser,
+    ):
+        yield browser
+
+
+def sign_in(page, name, password=PASSWORD):
+    page.goto("/")
+    page.fill("[name=login]", name)
+    page.fill("[name=password]", password)
+    page.press("[name=password]", "Enter")
+    page.wait_for_url(lambda url: "/accounts/" not in url)
+    return page

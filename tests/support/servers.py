@@ -1,0 +1,97 @@
+"""Real Redis and PostgreSQL servers on loopback, owned by the test that starts them."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+from hitl_console import hints
+from hitl_console.cli import redis_server
+from tests.support.waiting import wait_until
+
+
+class Redis:
+    def __init__(self, folder):
+        self._folder = folder
+        self.url = f"redis://:test@127.0.0.1:{redis_server.free_port()}"
+        self.process = None
+
+    def start(self):
+        """Always empty: it keeps no files."""
+        command = redis_server.command_for(self.url, self._folder)
+        self.process = subprocess.Popen(command, cwd=self._folder, stdout=subprocess.DEVNULL)
+        wait_until(lambda: not redis_server.fault_of(self.url))
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    def flush(self):
+        with hints.connect(self.url) as client:
+            client.flushall()
+
+
+class Postgres:
+    """With `durable`, commits wait for the disk as they do in production."""
+
+    def __init__(self, durable=False):
+        self.port = redis_server.free_port()
+        self._durable = durable
+
+    @staticmethod
+    def programs():
+        debian = sorted(
+            Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3])
+        )
+        initdb = debian[-1] if debian else shutil.which("initdb")
+        return initdb and Path(initdb).resolve().parent
+
+    def __enter__(self):
+        self._folder = Path(tempfile.mkdtemp(prefix="hitl-postgres-"))
+        # PostgreSQL refuses to run as root.
+        self._user = "nobody" if os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        self._run(
+            "initdb", "--username=hitl", "--auth=trust", "--encoding=UTF8", "--locale=C.UTF-8", "--no-sync"
+        )
+        with (self._folder / "data/postgresql.conf").open("a") as config:
+            config.write(
+                f"port={self.port}\nlisten_addresses='127.0.0.1'\nunix_socket_directories=''\n"
+                f"max_connections=300\nfsync={'on' if self._durable else 'off'}\n"
+            )
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def start(self):
+        self._run("pg_ctl", "start", "--wait", f"--log={self._folder}/log")
+
+    def stop(self):
+        """As abruptly as a crash."""
+        self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+
+    def url(self, name):
+        return f"postgresql://hitl@127.0.0.1:{self.port}/{name}"
+
+    def create_database(self, name, template="template1"):
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        return self.url(name)
+
+    def drop_database(self, name):
+        self._execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+    def _execute(self, statement):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def _run(self, program, *arguments):
+        command = [self.programs() / program, "-D", self._folder / "data", *arguments]
+        done = subprocess.run(command, user=self._user, cwd=self._folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
