@@ -41,6 +41,7 @@ from hitl_console.client.values import as_json, described, encoded, restored
 logger = logging.getLogger(__name__)
 _POLL_SECONDS = 25  # under the idle limit of common proxies
 _REPLY_SECONDS = 15
+_SHORTEST_PAUSE = 0.1
 _TRY_AGAIN = (408, 429, 500, 502, 503, 504)
 # Each waiting call holds a connection, and httpx would make the 101st queue behind them.
 LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20)
@@ -106,6 +107,7 @@ class Exchanges:
                 break
             if time.monotonic() >= deadline:
                 raise TimedOut("Nobody decided in time, so the call was not run.", "timed_out", ticket.id)
+            yield _SHORTEST_PAUSE  # in case something on the way cuts polls short
         _require_usable(request)
         try:
             arguments = restored(ticket, request)
@@ -155,7 +157,7 @@ class Exchanges:
         deadline: float = math.inf,
     ) -> Exchange[Json]:
         """Send until the console answers. Every call made here is safe to repeat."""
-        give_up, pause = None, 0.1
+        give_up, pause = None, _SHORTEST_PAUSE
         while True:
             wait = max(0, min(wait, deadline - time.monotonic()))
             try:

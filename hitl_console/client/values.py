@@ -52,12 +52,10 @@ def restored(ticket: Ticket, request: Json) -> Json:
 
 
 def described(result: Any, ticket: Ticket) -> str:
-    text = f"{type(result).__name__}: {result}" if isinstance(result, BaseException) else str(result)
-    if result is None:
-        return ""
-    if isinstance(result, dict | list):
-        with suppress(TypeError, ValueError, RecursionError):
-            text = json.dumps(result, default=str)
+    text = f"<{type(result).__name__}>"
+    # The action has run, so a result that cannot be put in words must not raise.
+    with suppress(Exception):
+        text = _as_text(result)
     if len(text) <= _RESULT_CHARACTERS:
         return text
     # A cut could split a redacted value, and the console would not recognise the half.
@@ -68,3 +66,12 @@ def described(result: Any, ticket: Ticket) -> str:
 def same(one: Any, other: Any) -> bool:
     # Python holds that True == 1.
     return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+
+
+def _as_text(result: Any) -> str:
+    if isinstance(result, BaseException):
+        return f"{type(result).__name__}: {result}"
+    if isinstance(result, dict | list):
+        with suppress(TypeError):
+            return json.dumps(result, default=str)
+    return "" if result is None else str(result)

@@ -1,0 +1,65 @@
+"""Calling the API as one person."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+from django.db import connections
+
+
+class Caller(httpx.Client):
+    def __init__(self, url, token, **options):
+        self.token = token
+        headers = {"Authorization": f"Bearer {token}"}
+        super().__init__(base_url=f"{url}/api/v1", headers=headers, timeout=90, **options)
+
+    def made(self, path, body):
+        response = self.post(path, json=body)
+        assert response.status_code == 201, response.text
+        return response.json()
+
+    def ask(self, **fields):
+        return self.made("/requests", {"tool": "refund", "arguments": {"order": "A-1", "amount": 120}, **fields})
+
+    def rule(self, **fields):
+        return self.made("/rules", {"name": "A rule", **fields})
+
+    def read(self, request, **params):
+        return self.get(f"/requests/{request['id']}", params=params).json()
+
+    def act(self, request, verb, **body):
+        return self.post(f"/requests/{request['id']}/{verb}", json=body or None)
+
+    def decide(self, request, action, **fields):
+        return self.act(request, "decision", **{"action": action, "version": request["version"], **fields})
+
+    def everything(self, path, **params):
+        page = self.get(path, params=params).json()
+        rest = page["next_cursor"] and self.everything(path, **{**params, "cursor": page["next_cursor"]})
+        return page["items"] + (rest or [])
+
+    def pending(self):
+        return self.everything("/requests", status="pending")
+
+
+def refusal(response):
+    """The status and code of a reply that must be problem details."""
+    assert response.headers["Content-Type"] == "application/problem+json", response.text[:300]
+    problem = response.json()
+    assert problem["status"] == response.status_code
+    assert problem["type"] and problem["title"] and problem["detail"]  # noqa: PT018
+    return response.status_code, problem["code"]
+
+
+def at_once(jobs):
+    barrier = threading.Barrier(len(jobs))
+
+    def run(job):
+        barrier.wait()
+        try:
+            return job()
+        finally:
+            connections.close_all()
+
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        return list(pool.map(run, jobs))

@@ -1,0 +1,40 @@
+from tests.api.calls import refusal
+
+
+def test_an_admin_makes_changes_replaces_and_deletes_a_rule(admin):
+    rule = admin.rule(effect="require", tool="refund", team=" Finance ", expires_in=90)
+    path = f"/rules/{rule['id']}"
+    assert (rule["team"], rule["expires_in"], rule["agent"]) == ("finance", 90, None)
+    changed = admin.patch(path, json={"enabled": False, "expires_in": None, "team": None}).json()
+    assert changed == {**rule, "enabled": False, "expires_in": None, "team": None}
+    assert refusal(admin.patch(path, json={"condition": "args.amount >"})) == (422, "invalid_condition")
+    assert admin.get(path).json() == changed
+    replaced = admin.put(path, json={"name": "Stop", "effect": "deny"}).json()
+    assert (replaced["tool"], replaced["enabled"], replaced["effect"]) == (None, True, "deny")
+    assert admin.delete(path).status_code == 204
+    assert refusal(admin.get(path)) == refusal(admin.get(f"/rules/{10**30}")) == (404, "not_found")
+
+
+def test_only_admins_change_rules_and_only_auditors_read_the_history(admin, auditor, decider, asker):
+    path, body = f"/rules/{admin.rule(effect='deny')['id']}", {"name": "n", "effect": "allow"}
+    for caller in (auditor, decider, asker):
+        for reply in (caller.post("/rules", json=body), caller.put(path, json=body), caller.patch(path, json={})):
+            assert refusal(reply) == (403, "role_required")
+        assert caller.delete(path).status_code in (403, 404)
+    assert [rule["effect"] for rule in auditor.get("/rules").json()["items"]] == ["deny"]
+    assert decider.get("/rules").json()["items"] == []
+    assert refusal(asker.get("/rules")) == (403, "role_required")
+    assert refusal(asker.get("/audit")) == refusal(decider.get("/audit")) == (403, "role_required")
+
+
+def test_the_history_is_filtered_paged_and_followed(asker, decider, auditor):
+    decider.decide(asker.ask(), "deny", feedback="Too much")
+    everything = auditor.everything("/audit", limit=3)
+    assert [event["seq"] for event in everything] == list(range(1, len(everything) + 1))
+    [denial] = auditor.everything("/audit", kind="request.denied", tool="refund", since="2000-01-01T00:00:00Z")
+    assert (denial["via"], denial["data"]["feedback"]) == ("token", "Too much")
+    asker.ask()
+    assert [event["kind"] for event in auditor.everything("/audit", after=denial["seq"])] == ["request.created"]
+    assert auditor.everything("/audit", after=10**30) == []
+    for time in ("2026-01-01T00:00:00", "0001-01-01T00:00:00+10:00", "soon"):
+        assert refusal(auditor.get("/audit", params={"since": time})) == (422, "invalid")
