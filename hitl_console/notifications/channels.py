@@ -20,7 +20,7 @@ apprise.logger.setLevel(logging.DEBUG)
 
 def service_of(url: str) -> str:
     """The service's name. Even the host of an Apprise address can be a token."""
-    if service := _load(url):
+    if (service := _load(url)) is not None:
         return str(service.service_name)
     message = (
         "Apprise cannot use this address. It should look like mailtos://user:password@example.com,"
