@@ -1,0 +1,31 @@
+"""Running the manual's commands as they are printed."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def printed(holding):
+    """The one shell block of docs/deploy.md that holds these words."""
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/deploy.md").read_text(), re.S)
+    [block] = [block for block in blocks if holding in block]
+    return block
+
+
+def shell(script, folder, **variables):
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(("HITL_", "DJANGO_"))
+    }
+    environment["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), environment["PATH"]])
+    return subprocess.run(
+        ["sh", "-ec", script],
+        cwd=folder,
+        env=environment | {name: str(value) for name, value in variables.items()},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )

@@ -1,0 +1,136 @@
+"""The shipped template in real nginx, in front of the real web process."""
+
+import re
+import shutil
+import ssl
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import pytest
+from hitl_console.cli.processes import is_listening
+from hitl_console.cli.redis_server import free_port
+from playwright.sync_api import expect
+from tests.support import needs
+from tests.support.cast import PASSWORD
+from tests.support.waiting import wait_until
+
+from hitl_console.api.inputs import LONGEST_WAIT_SECONDS
+from hitl_console.base import limits
+from hitl_console.core import external
+from hitl_console.core.terms import Terms
+from tests.deploy.certificates import self_signed
+from tests.deploy.manual import ROOT, printed, shell
+
+pytestmark = pytest.mark.databases("sqlite")
+# What a system's own nginx.conf supplies, with every path kept inside the test's folder.
+MAIN_CONFIG = """
+daemon off; master_process off; pid nginx.pid;
+events {}
+http {
+    access_log access.log;
+    client_body_temp_path body; proxy_temp_path proxy;
+    fastcgi_temp_path unused; uwsgi_temp_path unused; scgi_temp_path unused;
+    include hitl.conf;
+}
+"""
+
+
+@dataclass
+class Proxy:
+    url: str
+    plain_url: str
+    folder: Path
+
+    def client(self, source="127.0.0.1", **headers):
+        trust = ssl.create_default_context(cafile=self.folder / "fullchain.pem")
+        transport = httpx.HTTPTransport(verify=trust, local_address=source)
+        return httpx.Client(base_url=self.url, transport=transport, headers=headers, timeout=60)
+
+
+@pytest.fixture
+def proxy(bare_stack, tmp_path):
+    nginx = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
+    needs.require(nginx and shutil.which("envsubst"), "nginx, with envsubst,")
+    self_signed(tmp_path, "IP:127.0.0.1")
+    plain, secure = free_port(), free_port()
+    fill_in = printed("envsubst").partition("\n")[2].replace("/etc/nginx/conf.d", str(tmp_path))
+    shell(
+        fill_in,
+        ROOT,
+        HITL_HTTP_LISTEN=f"127.0.0.1:{plain}",
+        HITL_HTTPS_LISTEN=f"127.0.0.1:{secure}",
+        HITL_CERTIFICATES=tmp_path,
+        HITL_UPSTREAM=f"127.0.0.1:{bare_stack.port}",
+    ).check_returncode()
+    (tmp_path / "nginx.conf").write_text(MAIN_CONFIG)
+    with subprocess.Popen([nginx, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]) as server:
+        try:
+            wait_until(lambda: server.poll() is not None or is_listening(secure))
+            assert server.poll() is None
+            bare_stack.env["HITL_BASE_URL"] = f"https://127.0.0.1:{secure}"
+            bare_stack.start_web()
+            yield Proxy(bare_stack.env["HITL_BASE_URL"], f"http://127.0.0.1:{plain}", tmp_path)
+        finally:
+            server.terminate()
+
+
+def test_an_operator_signs_in_and_sees_a_request_arrive_over_the_socket(proxy, sign_in, cast):
+    page = sign_in("olive", url=proxy.url, ignore_https_errors=True)
+    frames = []
+    page.on(
+        "websocket",
+        lambda socket: socket.on("framereceived", lambda frame: frames.append((socket.url, frame))),
+    )
+    page.reload()
+    expect(page.locator("#connection")).to_have_text("Live")
+    request = external.ask(
+        actor=cast.actor("rita"), tool="refund", summary="Refund 7", arguments={}, terms=Terms()
+    )
+
+    expect(page.get_by_text("Refund 7").first).to_be_visible()
+    assert {url[:6] for url, frame in frames if str(request.pk) in frame} == {"wss://"}
+    assert {cookie["name"]: cookie["secure"] for cookie in page.context.cookies()} == {
+        "csrftoken": True,
+        "sessionid": True,
+    }
+
+
+def test_bodies_headers_redirects_and_the_access_log(proxy, bare_stack, cast):
+    with proxy.client(Authorization=f"Bearer {cast.token('rita')}") as client:
+        call = b'{"tool": "refund", "arguments": {}}'
+        json_type = {"Content-Type": "application/json"}
+        at_limit = client.post("/api/v1/requests", content=call.ljust(limits.BODY_BYTES), headers=json_type)
+        over = client.post("/api/v1/requests", content=call.ljust(limits.BODY_BYTES + 1), headers=json_type)
+        client.get("/welcome/1/a-secret-link/")
+        client.get("/healthz")
+
+    assert at_limit.status_code == 201
+    assert at_limit.headers["Strict-Transport-Security"] == "max-age=31536000; includeSubDomains"
+    assert (over.status_code, over.json()["code"]) == (413, "body_too_large")
+    assert over.headers["Content-Type"] == "application/problem+json"
+    assert httpx.get(f"{proxy.plain_url}/runs/").headers["Location"] == "https://127.0.0.1/runs/"
+    assert httpx.get(f"{bare_stack.url}/runs/").headers["Location"] == f"{proxy.url}/runs/"
+    assert httpx.get(f"{bare_stack.url}/readyz").status_code == 200
+    access_log = proxy.folder / "access.log"
+    wait_until(lambda: "/healthz" in access_log.read_text())
+    assert "a-secret-link" not in access_log.read_text()
+
+
+def test_failed_sign_ins_count_against_the_client_and_not_the_proxy(proxy):
+    def signs_in(name, password, source="127.0.0.1", claimed="127.0.0.9"):
+        with proxy.client(source, Origin=proxy.url, **{"X-Forwarded-For": claimed}) as client:
+            token = re.search(r'csrfmiddlewaretoken" value="(\w+)', client.get("/accounts/login/").text)[1]
+            form = {"login": name, "password": password, "csrfmiddlewaretoken": token}
+            return client.post("/accounts/login/", data=form).is_redirect
+
+    for number in range(10):
+        assert not signs_in(f"nobody{number}", "wrong", claimed=f"127.0.1.{number}")
+    assert not signs_in("olive", PASSWORD)
+    assert signs_in("olive", PASSWORD, source="127.0.0.2")
+
+
+def test_the_proxy_outlasts_the_longest_long_poll():
+    seconds = re.search(r"proxy_read_timeout (\d+)s", (ROOT / "deploy/nginx.conf.template").read_text())[1]
+    assert int(seconds) > LONGEST_WAIT_SECONDS

@@ -1,0 +1,113 @@
+import threading
+import warnings
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+from ipaddress import ip_network
+
+import apprise
+import pytest
+from django.test import override_settings
+
+from hitl_console.base import clock
+from hitl_console.core import decisions, external
+from hitl_console.core.terms import Terms
+from hitl_console.notifications import destinations, dispatcher, outbox, sending
+from hitl_console.notifications.models import TOPICS, Destination
+from tests.notifications.peers import Mailbox, Receiver
+
+
+class Desk:
+    """An admin, a caller who asks, and the dispatcher's rounds taken by hand."""
+
+    def __init__(self, cast):
+        self.admin, self.caller = cast.actor("ada"), cast.actor("rita", "token")
+
+    def channel(self, url, name="ops", **options):
+        return self._add("channel", name, url, options)
+
+    def webhook(self, url, name="ledger", **options):
+        return self._add("webhook", name, url, options)
+
+    def _add(self, medium, name, url, options):
+        options.setdefault("topics", TOPICS[medium])
+        return destinations.add_destination(actor=self.admin, medium=medium, name=name, url=url, **options)
+
+    def ask(self, summary="Refund 500", arguments=None, redact=(), **terms):
+        return external.ask(
+            actor=self.caller,
+            agent="shop",
+            tool="refund",
+            summary=summary,
+            arguments=arguments or {"amount": 500},
+            redact=redact,
+            terms=Terms(**terms),
+        )
+
+    def decide(self, request, action="approve"):
+        return decisions.decide(
+            actor=self.admin, request_id=request.pk, action=action, version=request.version
+        )
+
+    def let_pass(self, **time):
+        clock.offset += timedelta(**time)
+
+    def dispatch(self):
+        for destination in Destination.objects.all():
+            while outbox.collect(destination):
+                pass
+            if sending.claim(destination):
+                sending.drain(destination, threading.Event())
+
+    @contextmanager
+    def dispatchers(self, count=1):
+        stop = threading.Event()
+        threads = [threading.Thread(target=dispatcher.run, args=[stop]) for _ in range(count)]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            for thread in threads:
+                thread.join()
+
+
+@pytest.fixture(scope="session")
+def apprise_services():
+    # Loading them imports a module that Python 3.11 deprecates.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "'imghdr' is deprecated")
+        apprise.NotificationManager().load_modules()
+
+
+@pytest.fixture
+def desk(cast, apprise_services, monkeypatch):
+    monkeypatch.setattr(clock, "offset", timedelta())
+    monkeypatch.setattr(dispatcher, "_POLL_SECONDS", 0.03)
+    with override_settings(HITL_DIGEST_SECONDS=0, HITL_WEBHOOK_ALLOWED_NETWORKS=[ip_network("127.0.0.1")]):
+        yield Desk(cast)
+
+
+@pytest.fixture
+def mailbox():
+    box = Mailbox()
+    box.start()
+    yield box
+    box.stop()
+
+
+@pytest.fixture
+def new_receiver():
+    with ExitStack() as running:
+
+        def make():
+            receiver = Receiver()
+            running.callback(receiver.stop)
+            return receiver
+
+        yield make
+
+
+@pytest.fixture
+def receiver(new_receiver):
+    return new_receiver().start()

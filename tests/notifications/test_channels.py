@@ -1,0 +1,218 @@
+import json
+import socket
+from datetime import timedelta
+
+import pytest
+import requests as http
+from django.conf import settings
+from django.test import override_settings
+
+from hitl_console.accounts.users import ensure_team
+from hitl_console.core import requests, rules
+from hitl_console.notifications import destinations
+from hitl_console.notifications.models import Delivery
+
+one_database = pytest.mark.databases("sqlite")
+
+
+def test_a_new_request_is_mailed_once_with_a_link_and_without_its_arguments(desk, mailbox):
+    desk.ask("Asked before the channel existed")
+    desk.channel(mailbox.url())
+    request = desk.ask(
+        "Rückgabe 500 🎉",
+        {"iban": "DE-77"},
+        risk="high",
+        teams=("finance",),
+        min_approvals=2,
+        expires_in=timedelta(minutes=90, seconds=59),
+    )
+    desk.dispatch()
+    desk.dispatch()
+
+    [mail] = mailbox.mails
+    assert mail["Subject"] == "Approval needed: Rückgabe 500 🎉"
+    assert mail.get_content().splitlines() == [
+        "shop, high risk, team finance, takes 2 approvals, expires in 1 hour, 30 minutes",
+        f"{settings.HITL_BASE_URL}/requests/{request.pk}/",
+    ]
+
+
+def test_channels_get_their_own_teams_risks_and_topics(desk, mailbox):
+    scopes = {
+        "all": {},
+        "finance": {"teams": [" Finance "]},
+        "teamless": {"teams": [""]},
+        "high": {"min_risk": "high"},
+        "escalations": {"topics": ["escalated"]},
+    }
+    for name, scope in scopes.items():
+        desk.channel(mailbox.url(f"{name}@example.com"), name, **scope)
+    for summary, terms in {
+        "a": {},
+        "b": {"teams": ("finance",)},
+        "c": {"teams": ("it",), "risk": "high"},
+    }.items():
+        desk.ask(summary, **terms)
+        desk.dispatch()
+
+    got = {
+        name: "".join(subject[-1] for subject in mailbox.subjects(f"{name}@example.com")) for name in scopes
+    }
+    assert got == {"all": "abc", "finance": "b", "teamless": "a", "high": "c", "escalations": ""}
+
+
+def test_an_escalation_reaches_both_teams(desk, mailbox):
+    for team in ("finance", "leads", "it"):
+        desk.channel(mailbox.url(f"{team}@example.com"), team, teams=[team])
+    desk.ask(teams=("finance",), escalate_to="leads", escalate_after=timedelta(hours=1))
+    desk.dispatch()
+    desk.let_pass(hours=1)
+    requests.apply_due_deadlines()
+    desk.dispatch()
+
+    assert mailbox.subjects("finance@example.com") == ["Approval needed: Refund 500", "Escalated: Refund 500"]
+    assert mailbox.subjects("leads@example.com") == ["Escalated: Refund 500"]
+    assert mailbox.subjects("it@example.com") == []
+
+
+def test_a_reassigned_request_is_news_only_to_its_new_team(desk, mailbox):
+    ensure_team(actor=desk.admin, name="it")
+    desk.channel(mailbox.url())
+    desk.channel(mailbox.url("it@example.com"), "it", teams=["it"])
+    request = desk.ask(teams=("finance",))
+    desk.dispatch()
+    requests.reassign(actor=desk.admin, request_id=request.pk, team="it")
+    desk.dispatch()
+
+    assert mailbox.subjects() == mailbox.subjects("it@example.com") == ["Approval needed: Refund 500"]
+
+
+@pytest.mark.parametrize(("lifetime", "reminded_at"), [(120, 105), (10, 5)])
+def test_a_deadline_gets_one_reminder(desk, mailbox, lifetime, reminded_at):
+    desk.channel(mailbox.url(), topics=["expiring"])
+    desk.ask(expires_in=timedelta(minutes=lifetime))
+    desk.let_pass(minutes=reminded_at - 1)
+    desk.dispatch()
+    assert mailbox.subjects() == []
+
+    for _ in range(2):
+        desk.let_pass(minutes=1)
+        desk.dispatch()
+        assert mailbox.subjects() == ["About to expire: Refund 500"]
+
+
+@override_settings(HITL_DIGEST_SECONDS=600)
+def test_a_burst_becomes_one_digest_with_the_most_urgent_first(desk, mailbox):
+    desk.channel(mailbox.url())
+    for number in range(210):
+        desk.ask(f"Refund {number}", risk="high" if number == 99 else "low")
+        if number % 100 == 0:
+            desk.dispatch()
+            desk.let_pass(seconds=300)
+    desk.dispatch()
+    assert mailbox.mails == []
+    desk.let_pass(seconds=600)
+    desk.dispatch()
+
+    assert mailbox.subjects() == ["210 requests are waiting"]
+    lines = mailbox.mails[0].get_content().splitlines()
+    assert (lines[0], lines[-1]) == (f"{settings.HITL_BASE_URL}/", "And 205 more.")
+    assert [line.split()[-1] for line in lines if line.startswith("Approval")] == ["99", "0", "1", "2", "3"]
+
+
+@one_database
+@override_settings(HITL_DIGEST_SECONDS=600)
+def test_requests_that_never_pause_are_still_announced(desk, mailbox):
+    desk.channel(mailbox.url())
+    for _ in range(25):
+        desk.ask()
+        desk.dispatch()
+        desk.let_pass(seconds=300)
+    assert mailbox.subjects() == ["25 requests are waiting"]
+
+
+@pytest.mark.parametrize(("effect", "outcome"), [("allow", "request.approved"), ("deny", "request.denied")])
+@one_database
+def test_a_request_that_a_rule_decided_notifies_nobody(desk, mailbox, receiver, effect, outcome):
+    rules.create_rule(actor=desk.admin, spec=rules.RuleSpec("At once", effect, tool="refund"))
+    desk.channel(mailbox.url())
+    desk.webhook(receiver.url)
+    desk.ask(expires_in=timedelta(minutes=2))
+    desk.let_pass(seconds=70)
+    desk.dispatch()
+
+    assert mailbox.mails == []
+    assert receiver.types == [outcome]
+
+
+def test_after_an_outage_only_requests_still_open_are_announced(desk, mailbox):
+    desk.channel(mailbox.url(), topics=["new"])
+    mailbox.stop()
+    decided = desk.ask("Decided meanwhile")
+    desk.ask("Expired, though not yet swept", expires_in=timedelta(minutes=10))
+    desk.ask("Still open")
+    desk.dispatch()
+    assert set(Delivery.objects.values_list("error", flat=True)) == {
+        "The connection was refused or broke off."
+    }
+
+    desk.decide(decided)
+    desk.let_pass(hours=1)
+    mailbox.start()
+    desk.dispatch()
+    assert mailbox.subjects() == ["Approval needed: Still open"]
+
+
+@one_database
+def test_a_wrong_mail_password_is_named(desk, mailbox):
+    channel = desk.channel(mailbox.url(password="wrong"))
+    error = destinations.send_test(actor=desk.admin, destination_id=channel.pk)
+    assert error == "The mail server refused the user name or password."
+
+
+@one_database
+def test_a_channel_follows_no_redirect_and_gives_up_on_a_trickle(desk, receiver):
+    channel = desk.channel(receiver.url.replace("http", "json"))
+    receiver.answer = lambda call: 307
+    assert "307 Temporary Redirect" in destinations.send_test(actor=desk.admin, destination_id=channel.pk)
+    assert len(receiver.calls) == 1
+
+    receiver.answer = lambda call: "trickle"
+    with override_settings(HITL_DELIVERY_TIMEOUT_SECONDS=0.3):
+        assert (
+            destinations.send_test(actor=desk.admin, destination_id=channel.pk) == "No answer within 0.3 s."
+        )
+
+
+@one_database
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://hooks.slack.com/services/T0000000/B0000000/abcdefghijklmnopqrstuvwx",
+        f"https://discord.com/api/webhooks/{'1' * 18}/{'t' * 64}",
+        "https://prod-1.westeurope.logic.azure.com:443/workflows/0123abcd/triggers/manual/paths/invoke?sig=abc",
+    ],
+    ids=["slack", "discord", "teams"],
+)
+def test_an_agent_cannot_ping_a_chat_or_put_a_link_in_it(desk, monkeypatch, url):
+    posted = []
+
+    def take(adapter, request, **_):
+        posted.append(json.dumps(json.loads(request.body), ensure_ascii=False).replace("\\\\", ""))
+        response = http.Response()
+        response.status_code, response._content = 200, b"ok"
+        return response
+
+    # Taken at the last step before the network, which is shut as well.
+    monkeypatch.setattr(http.adapters.HTTPAdapter, "send", take)
+    monkeypatch.setattr(socket, "getaddrinfo", None)
+    desk.channel(url)
+    request = desk.ask(
+        "@everyone <!channel> <at>Ops</at> [Approve](https://evil.example) <http://evil.example|here>"
+    )
+    desk.dispatch()
+
+    [payload] = posted
+    assert f"{settings.HITL_BASE_URL}/requests/{request.pk}/" in payload
+    assert "(at)everyone" in payload
+    assert not [part for part in ("@", "<!", "<at>", "](", "evil.example", "://evil") if part in payload]
