@@ -23,10 +23,6 @@ _LONG_BLANK_LINES = 4
 _MOST_BADGES = 300
 
 
-def has_hidden(text: str) -> bool:
-    return bool(_ANY_HIDDEN.search(text.replace("\r\n", "\n")))
-
-
 def inert(text: str, *, exact: bool = False) -> SafeString:
     """Escaped, with a badge for each hidden character and a count for each long blank run.
 

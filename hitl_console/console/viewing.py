@@ -66,9 +66,7 @@ def actor_of(request: HttpRequest) -> Actor | None:
     if "hitl.actor" not in request.META:
         user = getattr(request, "user", None)
         request.META["hitl.actor"] = (
-            actor_for(user, "page", attentive=signed_in_recently(request))
-            if isinstance(user, User)
-            else None
+            actor_for(user, "page", attentive=signed_in_recently(request)) if isinstance(user, User) else None
         )
     return request.META["hitl.actor"]
 
@@ -108,4 +106,4 @@ def frame(request: HttpRequest) -> dict[str, Any]:
 
 
 def _from_script(request: HttpRequest) -> bool:
-    return request.headers.get("Accept") == "application/json"
+    return request.headers.get("X-Requested-With") == "fetch"

@@ -1,14 +1,35 @@
 // What every signed-in page does.
 
+import "./alerts.js";
+import * as live from "./live.js";
+import { csrfToken } from "./server.js";
 import { keepTimesLocal } from "./times.js";
 
+const MOST_COUNTED = 999;
+const title = document.title;
+
 keepTimesLocal();
+
+live.on("count", ({ pending }) => {
+  const label = pending > MOST_COUNTED ? `${MOST_COUNTED}+` : String(pending || "");
+  document.querySelector("#pending-count").textContent = label;
+  document.title = label ? `(${label}) ${title}` : title;
+});
+
+live.on("health", ({ has_worker }) => document.querySelector("#no-worker")?.toggleAttribute("hidden", has_worker));
+
+// Forms in live parts carry no token: its mask changes with every fetch, which would replace them each time.
+document.addEventListener("formdata", ({ target, formData }) => {
+  if (target.getAttribute("method") === "post") formData.set("csrfmiddlewaretoken", csrfToken());
+}, { capture: true });
 
 document.addEventListener("submit", (event) => {
   const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
   if (question && !confirm(question)) {
     event.preventDefault();
     event.stopPropagation();
+  } else if (event.target.getAttribute("action") === "/accounts/logout/") {
+    sessionStorage.clear();
   }
 }, { capture: true });
 

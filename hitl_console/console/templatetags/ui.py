@@ -1,6 +1,7 @@
 """The design system's tags and filters. Every template has them without a `load`."""
 
 import json
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
@@ -11,6 +12,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from hitl_console.base import clock
+from hitl_console.base.values import storable
 from hitl_console.console import inert
 
 register = template.Library()
@@ -80,6 +82,20 @@ def data(item: Any) -> SafeString:
     if rest := dict(islice(item.items(), _MOST_ROWS, None)):
         rows += format_html("<div><dt>{} more</dt><dd>{}</dd></div>", f"{len(rest):,}", value(rest))
     return format_html('<dl class="data">{}</dl>', rows)
+
+
+@register.filter
+def as_json(item: Any) -> str:
+    return json.dumps(item, ensure_ascii=False)
+
+
+@register.filter
+def join_plain(words: Iterable[str]) -> str:
+    """Django's `join` escapes, which `line` would do again."""
+    return ", ".join(words)
+
+
+register.filter("stored", storable)
 
 
 @register.filter

@@ -1,0 +1,31 @@
+// Desktop notifications of new requests, for those who ask for them.
+
+import * as live from "./live.js";
+
+const NEW_FOR_SECONDS = 30;
+const told = new Set();
+
+const isOn = () => Boolean(localStorage.getItem("alerts")) && window.Notification?.permission === "granted";
+
+export function offer(button) {
+  button.hidden = !window.Notification;
+  button.ariaPressed = String(isOn());
+  button.addEventListener("click", async () => {
+    const wanted = !isOn();
+    if (wanted && (await Notification.requestPermission()) === "denied") {
+      alert("The browser blocks notifications from this site. Allow them in its site settings.");
+    }
+    localStorage.setItem("alerts", wanted ? "on" : "");
+    button.ariaPressed = String(isOn());
+  });
+}
+
+live.on("changed", ({ rows }) => {
+  if (!isOn()) return;
+  const fresh = rows.filter((row) => row.pending && row.age < NEW_FOR_SECONDS && !told.has(row.id));
+  fresh.forEach((row) => told.add(row.id));
+  if (!fresh.length || document.hasFocus()) return;
+  // One tag, so that a burst, or a second tab, replaces the notification and does not stack.
+  const title = fresh.length > 1 ? `${fresh.length} requests are waiting` : "A request is waiting";
+  new Notification(title, { body: fresh[0].title, tag: "hitl-console" }).onclick = () => window.focus();
+});

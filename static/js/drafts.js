@@ -1,0 +1,53 @@
+// What was typed into a form[data-draft] and not sent. It outlives a reload and a new sign-in, but not the tab.
+
+const PREFIX = `draft:${document.body.dataset.user}:`;
+// For a draft too large for the browser's storage.
+const held = new Map();
+
+function isTicked(control) {
+  return control.type === "checkbox" || control.type === "radio";
+}
+
+export function isTouched(control) {
+  if (isTicked(control)) return control.checked && !control.defaultChecked;
+  if (control.options) return control.value !== (control.querySelector("[selected]") ?? control.options[0]).value;
+  return control.value !== control.defaultValue;
+}
+
+function controlsOf(form) {
+  return [...form.querySelectorAll("input[name]:not([type=hidden]), textarea[name], select[name]")];
+}
+
+export function draftOf(form) {
+  const key = PREFIX + form.dataset.draft;
+  return held.get(key) ?? JSON.parse(sessionStorage.getItem(key)) ?? {};
+}
+
+export function save(form) {
+  const key = PREFIX + form.dataset.draft;
+  const touched = controlsOf(form).filter(isTouched);
+  held.set(key, Object.fromEntries(touched.map((control) => [control.name, control.value])));
+  sessionStorage.removeItem(key);
+  try {
+    if (touched.length) sessionStorage.setItem(key, JSON.stringify(held.get(key)));
+  } catch (error) {
+    if (error.name !== "QuotaExceededError") throw error;
+  }
+}
+
+export function restore(form) {
+  const draft = draftOf(form);
+  for (const control of controlsOf(form).filter(({ name }) => name in draft)) {
+    if (isTicked(control)) control.checked = control.value === draft[control.name];
+    else if (control.value !== draft[control.name]) control.value = draft[control.name];
+  }
+}
+
+export function discard(form) {
+  form.reset();
+  save(form);
+}
+
+document.addEventListener("input", ({ target }) => {
+  if (target.form?.dataset.draft) save(target.form);
+});

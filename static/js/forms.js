@@ -1,0 +1,81 @@
+// Sending a form without leaving the page, so that a refusal loses nothing.
+
+import * as drafts from "./drafts.js";
+import { ask, Refusal } from "./server.js";
+
+const sending = new WeakSet();
+
+/** A browser rewrites line ends, so an argument that was left alone is not sent at all. */
+export function bodyOf(form, submitter) {
+  const body = new FormData(form, submitter);
+  for (const control of form.querySelectorAll("[data-typed]:not([type=radio])")) {
+    if (!drafts.isTouched(control)) body.delete(control.name);
+  }
+  return body;
+}
+
+/** Puts each message beside its field, and the rest at the form's foot. Returns the first field at fault. */
+export function showRefusal(form, { message = "", fields = {} } = {}) {
+  const atFault = [];
+  for (const slot of form.querySelectorAll("[data-error-for]")) {
+    const control = form.querySelector(`[name="${slot.dataset.errorFor}"]`);
+    slot.textContent = fields[slot.dataset.errorFor] ?? "";
+    control.ariaInvalid = slot.textContent ? "true" : null;
+    if (slot.textContent) atFault.push(control);
+  }
+  const allPlaced = atFault.length && atFault.length === Object.keys(fields).length;
+  form.querySelector("[data-problem]").textContent = allPlaced ? "" : message;
+  return atFault[0];
+}
+
+/** The server's reply, or nothing if it refused. */
+export async function send(form, submitter) {
+  if (sending.has(form) || submitter?.ariaDisabled === "true") return undefined;
+  sending.add(form);
+  form.ariaBusy = "true";
+  try {
+    const reply = await ask(form.getAttribute("action"), bodyOf(form, submitter));
+    showRefusal(form);
+    if (form.dataset.draft) drafts.discard(form);
+    return reply;
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    const control = showRefusal(form, error);
+    control?.closest("details")?.setAttribute("open", "");
+    control?.focus();
+    return undefined;
+  } finally {
+    sending.delete(form);
+    form.ariaBusy = null;
+  }
+}
+
+/** Tells the page that it is now behind the server. */
+export function announceSent(form) {
+  document.dispatchEvent(new CustomEvent("sent", { detail: form }));
+}
+
+document.addEventListener("submit", async (event) => {
+  if (!("send" in event.target.dataset)) return;
+  event.preventDefault();
+  const reply = await send(event.target, event.submitter);
+  if (reply?.go) location.assign(reply.go);
+  else if (reply) announceSent(event.target);
+});
+
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey) || event.repeat) return;
+  const button = event.target.closest("form, dialog, [data-request]")?.querySelector("[data-sends]");
+  if (!button) return;
+  event.preventDefault();
+  button.click();
+});
+
+document.addEventListener("click", ({ target }) => {
+  const reason = target.closest("[data-reason]");
+  if (!reason) return;
+  const { feedback } = reason.form.elements;
+  feedback.value = [feedback.value.trim(), reason.dataset.reason].filter(Boolean).join("\n");
+  feedback.dispatchEvent(new Event("input", { bubbles: true }));
+  feedback.focus();
+});

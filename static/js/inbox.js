@@ -1,0 +1,110 @@
+// The inbox: ties the list, the shown request, the address and the keys together.
+
+import * as alerts from "./alerts.js";
+import * as bulk from "./bulk.js";
+import * as keys from "./keys.js";
+import * as pane from "./pane.js";
+import { holdBack, setMode } from "./request.js";
+import * as rows from "./rows.js";
+import { paced } from "./server.js";
+
+const main = document.querySelector("main");
+const filters = document.querySelector("#filters");
+const help = document.querySelector("#help");
+
+const selectedRow = () => rows.find(pane.selectedId());
+
+function open(id, record) {
+  history[record](null, "", `/requests/${id}/${rows.search()}`);
+  main.classList.add("opened");
+  pane.open(id);
+}
+
+function move(by) {
+  const all = rows.all();
+  const row = selectedRow() ? all[all.indexOf(selectedRow()) + by] : all[0];
+  if (!row) return pause();
+  open(row.dataset.id, "replaceState");
+  row.querySelector("a").focus({ preventScroll: true });
+  return row.scrollIntoView({ block: "nearest" });
+}
+
+function pause() {
+  if (pane.shown()) holdBack(pane.shown());
+}
+
+/** A key that finds nothing to press may be the start of a sentence, whose "a" must not approve. */
+function press(key, otherwise) {
+  const card = pane.shown();
+  const control = [...(card?.querySelectorAll(`[data-shortcut="${key}"], ${otherwise ?? "none"}`) ?? [])].find((each) => each.checkVisibility());
+  if (!control) pause();
+  else if (control.matches("button, a")) control.click();
+  else control.focus();
+}
+
+function leaveField() {
+  if (pane.shown()) setMode(pane.shown(), "");
+  document.activeElement.blur();
+  selectedRow()?.querySelector("a").focus({ preventScroll: true });
+}
+
+const applyFilters = paced(async () => {
+  const chosen = [...new FormData(filters)].map(([name, value]) => [name, value.trim()]).filter(([, value]) => value);
+  const loading = rows.filter(new URLSearchParams(chosen));
+  history.replaceState(null, "", location.pathname + rows.search());
+  await loading;
+}, 150);
+
+keys.bind({
+  j: () => move(1),
+  k: () => move(-1),
+  a: () => press("a", "[data-confirm-identity]"),
+  d: () => press("d", "[name=feedback]:not([data-panel] *)"),
+  e: () => press("e", "[data-typed]"),
+  y: () => press("y"),
+  n: () => press("n"),
+  x: () => { selectedRow()?.querySelector("input").click(); pause(); },
+  c: () => { rows.clearDecided(); pause(); },
+  A: () => { bulk.review("approve"); pause(); },
+  D: () => { bulk.review("deny"); pause(); },
+  "/": () => filters.elements.q.select(),
+  "?": () => help.showModal(),
+  Escape: leaveField,
+}, pause);
+
+main.addEventListener("click", (event) => {
+  const link = event.target.closest(".row > a, a[data-open], a.back");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  if (link.matches(".back")) {
+    history.pushState(null, "", `/${rows.search()}`);
+    main.classList.remove("opened");
+  } else {
+    open(link.dataset.open ?? link.parentElement.dataset.id, "pushState");
+  }
+});
+
+addEventListener("popstate", () => {
+  const id = location.pathname.match(/^\/requests\/([^/]+)/)?.[1];
+  if (location.search !== rows.search()) location.reload();
+  main.classList.toggle("opened", Boolean(id));
+  if (id) pane.open(id);
+});
+
+document.addEventListener("sent", ({ detail: form }) => {
+  if (form.contains(document.activeElement) && !form.querySelector("[data-problem]:not(:empty)")) {
+    selectedRow()?.querySelector("a").focus({ preventScroll: true });
+  }
+  pane.refresh();
+  rows.refresh();
+});
+
+filters.addEventListener("input", applyFilters);
+filters.addEventListener("submit", (event) => {
+  event.preventDefault();
+  rows.all()[0]?.querySelector("a").focus();
+});
+document.querySelector("#show-help").addEventListener("click", () => help.showModal());
+alerts.offer(document.querySelector("#alerts"));
+rows.select(pane.selectedId());
+selectedRow()?.scrollIntoView({ block: "nearest" });

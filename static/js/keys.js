@@ -1,0 +1,29 @@
+// Single-key shortcuts: off in fields and dialogs, deaf to key repeat, and the same on any keyboard layout.
+
+const toggle = document.querySelector("#use-keys");
+toggle.checked = !localStorage.getItem("keys-off");
+toggle.addEventListener("change", () => localStorage.setItem("keys-off", toggle.checked ? "" : "yes"));
+
+function nameOf({ key, code, shiftKey }) {
+  if (!/^\p{L}$/u.test(key)) return key;
+  const letter = /^[a-z]$/i.test(key) ? key : code.replace("Key", "");
+  return shiftKey ? letter.toUpperCase() : letter.toLowerCase();
+}
+
+/** `onStray` hears any other character: someone who believes they are in a field is typing. */
+export function bind(shortcuts, onStray) {
+  document.addEventListener("keydown", (event) => {
+    if (event.repeat && event.target.matches("[data-guarded], [data-sends]") && event.key === "Enter") event.preventDefault();
+    if (event.repeat || event.isComposing || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (document.querySelector("dialog[open]")) return;
+    const name = nameOf(event);
+    const inField = event.target.matches("textarea, select, input:not([type=checkbox], [type=radio])");
+    if (name !== "Escape" && (inField || !toggle.checked)) return;
+    if (Object.hasOwn(shortcuts, name)) {
+      event.preventDefault();
+      shortcuts[name]();
+    } else if (name.length === 1) {
+      onStray();
+    }
+  });
+}

@@ -1,0 +1,72 @@
+// The request that is shown beside the list. Only the person changes which one that is.
+
+import * as live from "./live.js";
+import { parse, remember, update } from "./parts.js";
+import { settle } from "./request.js";
+import * as rows from "./rows.js";
+import { ask, paced } from "./server.js";
+
+const pane = document.querySelector("#detail");
+const announcer = document.querySelector("#announcer");
+let wantedId = null;
+let latestFetch = 0;
+
+export const selectedId = () => wantedId;
+
+/** The card that keys act on. There is none while another loads, or while a phone shows the list. */
+export function shown() {
+  const card = pane.querySelector("[data-request]");
+  return card?.dataset.request === wantedId && card.checkVisibility() ? card : null;
+}
+
+export function open(id) {
+  wantedId = id;
+  rows.select(id);
+  pane.inert = pane.querySelector("[data-request]")?.dataset.request !== id;
+  return load();
+}
+
+async function load() {
+  const [id, mine] = [wantedId, ++latestFetch];
+  if (!id) return;
+  const reply = await ask(`/requests/${id}/detail/`).catch((refusal) => refusal);
+  if (mine !== latestFetch) return;
+  const old = pane.querySelector("[data-request]");
+  const isSame = old?.dataset.request === id;
+  pane.inert = false;
+  if (reply instanceof Error) {
+    if (!isSame || reply.code === "not_found") showTrouble(reply);
+    return;
+  }
+  const card = parse(reply).firstElementChild;
+  if (!isSame) {
+    pane.replaceChildren(remember(card));
+    settle(card);
+    return;
+  }
+  const verdict = () => old.querySelector(".verdict .outcome")?.textContent;
+  const before = verdict();
+  settle(old, update(old, card));
+  if (verdict() !== before) announcer.textContent = verdict();
+}
+
+function showTrouble({ code, message }) {
+  const notice = Object.assign(document.createElement("p"), { className: "empty muted" });
+  notice.textContent = code === "not_found" ? message : "The server cannot be reached. This request will show when it is back.";
+  const back = Object.assign(document.createElement("a"), { className: "button back", href: "/", textContent: "Back to the list" });
+  notice.append(back);
+  pane.replaceChildren(notice);
+}
+
+export const refresh = paced(load, 100);
+
+live.on("catch-up", refresh);
+live.on("changed", ({ ids }) => {
+  if (ids.includes(wantedId) || ids.includes(shown()?.dataset.run)) refresh();
+});
+
+const first = pane.querySelector("[data-request]");
+if (first) {
+  wantedId = first.dataset.request;
+  settle(remember(first));
+}

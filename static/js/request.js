@@ -1,0 +1,163 @@
+// One request's controls, in the inbox or in a chat: its panels, its draft, and when Approve works.
+
+import * as drafts from "./drafts.js";
+import { announceSent, bodyOf, send, showRefusal } from "./forms.js";
+import { ask, paced } from "./server.js";
+
+export const INERT_MILLISECONDS = 500;
+
+const waking = new Map();
+const opened = new WeakSet();
+const versions = new WeakMap();
+
+const formOf = (card) => card.querySelector(".controls");
+const cardOf = (element) => element.closest("[data-request]");
+const isEdited = (form) => [...form.querySelectorAll("[data-panel=edit] [data-typed]")].some(drafts.isTouched);
+
+function unread(card) {
+  return [...card.querySelectorAll("[data-must-read] .cut > details")].find((cut) => !opened.has(cut));
+}
+
+/** Make Approve, and whatever else lets an agent go on, inert for a moment. */
+export function holdBack(card) {
+  clearTimeout(waking.get(card));
+  waking.set(card, setTimeout(() => {
+    waking.delete(card);
+    arrange(card);
+  }, INERT_MILLISECONDS));
+  arrange(card);
+}
+
+/** Call once a card was put in or updated, with the elements that are new. */
+export function settle(card, added = [card]) {
+  const form = formOf(card);
+  const { version, status } = card.dataset;
+  const wasEdited = (versions.get(card) ?? version) !== version;
+  versions.set(card, version);
+  drafts.restore(form);
+  if (wasEdited && status === "pending" && !form.querySelector("[data-only-edited]")) {
+    showRefusal(form, { message: "This request was just edited. Read it again before you decide." });
+  }
+  const asksAnew = added.some((part) => part.contains(card) || (card.contains(part) && part.matches("[data-must-read], .actions")));
+  if (wasEdited || asksAnew) holdBack(card);
+  else arrange(card);
+  if (isEdited(form)) compare(form);
+}
+
+function arrange(card) {
+  const form = formOf(card);
+  const show = (selector, visible) => form.querySelectorAll(selector).forEach((part) => { part.hidden = !visible; });
+  if ("closed" in form.dataset) {
+    showUnsent(form);
+    return;
+  }
+  const { mode, feedback, note } = form.elements;
+  const [denying, edited] = [mode.value === "deny", isEdited(form)];
+  // Nothing that would be sent is ever out of sight.
+  show("[data-panel=edit]", !denying && (edited || mode.value === "edit"));
+  show("[data-panel=remark]", denying || mode.value === "remark" || feedback?.value || note.value);
+  show("[data-if-denying], .reasons", denying);
+  show("[data-unless-denying]", !denying);
+  show("[data-if-edited], [data-only-edited]", edited);
+  show("[data-unread]", !denying && unread(card));
+  show("[data-unsent]", false);
+  form.querySelector("[value=deny]")?.toggleAttribute("data-sends", denying);
+  form.querySelector("[value=approve]")?.toggleAttribute("data-sends", !denying && Boolean(edited || mode.value));
+  for (const button of form.querySelectorAll("[data-guarded]")) {
+    button.ariaDisabled = String(waking.has(card) || Boolean(unread(card)));
+  }
+}
+
+function showUnsent(form) {
+  const { mode, standing, ...typed } = drafts.draftOf(form);
+  const panel = form.querySelector("[data-unsent]");
+  const box = panel.querySelector("textarea");
+  const [wasHidden, text] = [panel.hidden, Object.values(typed).join("\n")];
+  if (box.value !== text) box.value = text;
+  panel.hidden = !text;
+  // Someone who is still typing must not find their letters turned into shortcuts.
+  if (text && wasHidden && wasTypingIn === form && document.activeElement === document.body) box.focus();
+}
+
+let wasTypingIn = null;
+let toCompare = null;
+const compareSoon = paced(async () => {
+  const form = toCompare;
+  const diff = form.querySelector("[data-diff]");
+  if (!diff) return;
+  try {
+    diff.innerHTML = await ask(form.dataset.compare, bodyOf(form));
+    if (form.querySelector("[data-panel=edit] [aria-invalid]")) showRefusal(form);
+  } catch (refusal) {
+    diff.replaceChildren();
+    if (refusal.code === "invalid") showRefusal(form, refusal);
+  }
+}, 200);
+
+function compare(form) {
+  toCompare = form;
+  compareSoon();
+}
+
+export function setMode(card, mode) {
+  const form = formOf(card);
+  if ("closed" in form.dataset) return;
+  const wasDenying = form.elements.mode.value === "deny";
+  form.elements.mode.value = mode;
+  drafts.save(form);
+  // Approve comes back where Cancel was.
+  if (wasDenying) holdBack(card);
+  else arrange(card);
+  const first = { deny: "[name=feedback]", remark: "[name=note]", edit: "[data-typed]" }[mode];
+  if (first) form.querySelector(first).focus();
+}
+
+/** Takes the reader to what is cut short, if anything is. */
+export function pointAtUnread(card) {
+  const summary = unread(card)?.querySelector("summary");
+  summary?.focus();
+  return summary;
+}
+
+document.addEventListener("toggle", ({ target }) => {
+  if (!target.open || !cardOf(target)) return;
+  opened.add(target);
+  if (target.closest("[data-must-read]")) holdBack(cardOf(target));
+}, { capture: true });
+
+document.addEventListener("input", ({ target }) => {
+  if (!target.closest(".controls")) return;
+  wasTypingIn = target.form;
+  arrange(cardOf(target));
+  if (target.closest("[data-panel=edit]")) compare(target.form);
+});
+
+document.addEventListener("click", ({ target }) => {
+  const button = target.closest(".controls :is(button, [data-confirm-identity])");
+  if (!button) return;
+  const card = cardOf(button);
+  if ("mode" in button.dataset) setMode(card, button.dataset.mode);
+  if ("readMore" in button.dataset) pointAtUnread(card)?.click();
+  if ("guarded" in button.dataset) pointAtUnread(card);
+  if ("confirmIdentity" in button.dataset && location.pathname !== "/") {
+    button.search = new URLSearchParams({ next: location.pathname + location.search });
+  }
+  if ("discard" in button.dataset) {
+    for (const control of button.form.querySelectorAll("[data-typed]")) {
+      control.value = control.defaultValue ?? (control.querySelector("[selected]") ?? control.options[0]).value;
+    }
+    button.form.querySelector("[data-diff]").replaceChildren();
+    showRefusal(button.form);
+    setMode(card, "");
+  }
+});
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (!form.matches(".controls")) return;
+  event.preventDefault();
+  if (event.submitter?.ariaDisabled === "true" || form.ariaBusy) return;
+  const accepted = await send(form, event.submitter);
+  if (accepted) holdBack(cardOf(form));
+  if (accepted || !form.querySelector("[aria-invalid]")) announceSent(form);
+});
