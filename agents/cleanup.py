@@ -20,7 +20,7 @@ SAMPLES = {"old-report.csv": "month,total\n2019-01,1200\n2019-02,980\n", "notes.
 
 
 def resources() -> dict[str, Path]:
-    """The files in the example's own folder. Looking names up here keeps a path like ../x from reaching out."""
+    """The files in the example's own folder. A name is looked up here, so ../x cannot reach outside."""
     folder = Path(os.environ.get("HITL_DATA_DIR", ".hitl")).expanduser() / "resources"
     if not folder.exists():
         folder.mkdir(parents=True, exist_ok=True)

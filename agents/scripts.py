@@ -13,7 +13,7 @@ def hotel(turn: Turn) -> Any:
     if not turn.results:
         wanted = _last(HOTELS, turn.input)
         if not wanted:
-            return f"I am a scripted model, and know these hotels: {HOTELS.replace('|', ', ')}. Which shall I book?"
+            return f"I am a scripted model. Which shall I book: {HOTELS.replace('|', ', ')}?"
         return [
             f"You asked for the {wanted}, so I will book it.",
             call("HotelTool.book", hotel_name=wanted, nights=2),

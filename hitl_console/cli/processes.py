@@ -103,9 +103,9 @@ def require_free_port(host: str, port: int) -> None:
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except (OSError, OverflowError) as error:
-        cause = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise CommandError(
-            f"Cannot listen on port {port} of {host}: {cause}. Stop what uses it, or choose another with --port."
+            f"Cannot listen on port {port} of {host}: {cause}. Stop what uses it, or pick another --port."
         ) from None
 
 

@@ -50,7 +50,8 @@ class _LimitedRequest(http_protocol.WebRequest):
             self.refused = True
             self.requestHeaders.removeHeader(b"expect")
             self.channel.transport.write(
-                b"HTTP/1.1 413 Content Too Large\r\nConnection: close\r\nContent-Type: application/problem+json\r\n"
+                b"HTTP/1.1 413 Content Too Large\r\nConnection: close\r\n"
+                b"Content-Type: application/problem+json\r\n"
                 b"Content-Length: %d\r\n\r\n%s" % (len(_REFUSAL), _REFUSAL)
             )
 

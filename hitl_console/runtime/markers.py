@@ -47,8 +47,8 @@ def open_request(scope: Scope, draft: Draft, digest: str) -> Request:
         raise RuntimeError("A person can be asked only inside a tool's activity or a CodeExecutionTask.")
     if gated := next((marker for marker in markers if marker.forbids_waits), None):
         raise RuntimeError(
-            f"{gated.step.name} is gated and also waits for a person, so it would be entered twice. Replace its "
-            "gate with confirm(), or put its effects in step() and declare the gate idempotent=True."
+            f"{gated.step.name} is gated and also waits for a person, so it would be entered twice. "
+            "Replace its gate with confirm(), or put its effects in step() and declare it idempotent=True."
         )
     step_key = markers[0].step.key
     return attempt.remember(

@@ -1,4 +1,4 @@
-"""Working out a gate's options for one call. An option that fails sends the call to a person, at high risk."""
+"""A gate's options for one call. An option that fails sends the call to a person, at high risk."""
 
 from collections import defaultdict
 from copy import deepcopy

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, TypeVar
 
 from griptape.events import BaseEvent, EventBus
@@ -158,12 +159,12 @@ class _Wait:
         rounds = self._attempt.rounds[self._scope.key]
         if not rounds or rounds[-1].digest == self.digest:
             return ""
-        changes = 1 + sum(one.digest != other.digest for one, other in zip(rounds, rounds[1:], strict=False))
+        changes = 1 + sum(one.digest != other.digest for one, other in pairwise(rounds))
         if changes >= _CHANGES_BEFORE_FAILING:
             raise RunFailure(
                 f"{rounds[-1].call_name or 'A task'} asks something different each time it resumes (step "
-                f"{self._scope.key}), so no answer can be used. Compute random, timed or fetched values inside "
-                "step(name, fn), which keeps them."
+                f"{self._scope.key}), so no answer can be used. Compute random, timed or fetched values "
+                "inside step(name, fn), which keeps them."
             )
         return self._set_aside(
             rounds[-1], "The tool asked something else when it resumed, so the answer was not used."

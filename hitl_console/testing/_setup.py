@@ -31,8 +31,8 @@ def set_up_django(data_dir: Path) -> None:
     if settings.configured:
         if settings.SETTINGS_MODULE != _SETTINGS:
             raise RuntimeError(
-                "The hitl fixture needs Django to itself, as a worker does. Run these tests in a pytest run of "
-                "their own, without your DJANGO_SETTINGS_MODULE (add `-p no:django` if you use pytest-django)."
+                "The hitl fixture needs Django to itself, as a worker does. Give these tests a pytest run "
+                "of their own, without your Django settings (add `-p no:django` if you use pytest-django)."
             )
         return
     kept = {

@@ -1,4 +1,4 @@
-"""Makes up for lost hints and lost workers. It runs in every worker, and is safe to run many times at once."""
+"""Makes up for lost hints and lost workers. It runs in every worker, safely at the same time."""
 
 from collections.abc import Collection
 from datetime import timedelta

@@ -23,7 +23,7 @@ def refund(amount=50, order="A-1", **more):
 
 
 def puppet_context(*script, gate=None, **more):
-    """Each reply is text, a call, or a list of both. `gate` holds the options of Shop.refund, durations in seconds."""
+    """Each reply is text, a call, or a list of both. `gate` is Shop.refund's options, in seconds."""
     return {"script": list(script or [refund()]), "gate": gate or {}, **more}
 
 

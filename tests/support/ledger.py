@@ -8,7 +8,7 @@ VARIABLE = "HITL_TEST_LEDGER"
 
 
 def read(what=None):
-    """Entries such as {"what": "refund", "run": ..., "order": ..., "amount": ...}; the model's are "model"."""
+    """Entries such as {"what": "refund", "run": ..., "amount": ...}; the model's are "model"."""
     path = Path(os.environ[VARIABLE])
     lines = path.read_text().split("\n")[:-1] if path.exists() else []
     return [entry for entry in map(json.loads, lines) if what in (None, entry["what"])]

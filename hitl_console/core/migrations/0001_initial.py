@@ -413,6 +413,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="request",
             index=models.Index(
+                condition=models.Q(("decided_at__isnull", False)),
+                fields=["decided_at"],
+                name="request_by_decision",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="request",
+            index=models.Index(
                 condition=models.Q(("decided_at", None), ("expires_at__isnull", False)),
                 fields=["expires_at"],
                 name="request_expiring",

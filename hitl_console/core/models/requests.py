@@ -108,6 +108,9 @@ class Request(models.Model):
             models.Index(fields=["created_at", "id"], name="request_by_age"),
             models.Index(fields=["status", "created_at", "id"], name="request_by_status"),
             models.Index(
+                fields=["decided_at"], condition=Q(decided_at__isnull=False), name="request_by_decision"
+            ),
+            models.Index(
                 fields=["expires_at"],
                 condition=Q(decided_at=None, expires_at__isnull=False),
                 name="request_expiring",
