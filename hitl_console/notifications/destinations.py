@@ -76,6 +76,10 @@ def send_test(*, actor: Actor, destination_id: int) -> str:
     sender = webhooks if destination.medium == Medium.WEBHOOK else channels
     error = sending.attempt(destination, partial(sender.send_test, destination))
     with transaction():
+        if not error:
+            now = clock.now()
+            working = Destination.objects.filter(pk=destination.pk)
+            working.update(failures_in_a_row=0, paused_until=now, last_sent_at=now)
         _record("destination.tested", actor, destination, outcome="failed" if error else "succeeded")
     return error
 

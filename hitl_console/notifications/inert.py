@@ -22,7 +22,7 @@ _REWRITES = [
 
 def inert(text: str, limit: int) -> str:
     """One line of at most `limit` characters that holds no link, mention or markup for either."""
-    text = " ".join(unicodedata.normalize("NFKC", text[: limit * 10]).split())
+    text = " ".join(unicodedata.normalize("NFKC", text).split())
     text = "".join(char for char in text if unicodedata.category(char) not in ("Cc", "Cf", "Cs"))
     text = text.translate(_LOOK_ALIKES)
     for pattern, replacement in _REWRITES:

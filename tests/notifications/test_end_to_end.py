@@ -45,6 +45,7 @@ def test_an_admin_adds_destinations_and_an_operator_follows_the_mailed_link(
     expect(page.get_by_role("heading", level=1)).to_have_text("<b>Finance</b>")
     page.get_by_role("button", name="Send a test").click()
     expect(page.get_by_text("The test was sent and accepted.")).to_be_visible()
+    expect(page.get_by_text("Working")).to_be_visible()
     assert mailbox.subjects() == ["Test from HITL Console"]
 
     page.goto("/destinations/new/webhook/")

@@ -36,6 +36,10 @@ def test_long_text_is_cut_with_a_mark():
     assert inert("x" * 1_000_000, 10) == "xxxxxxxxx…"
 
 
+def test_padding_hides_nothing():
+    assert inert("Read" + " " * 9000 + "\u200b" * 9000 + "and delete", 20) == "Read and delete"
+
+
 PIECES = [*"@＠<>[]().:/\\&#;1a \n\u200b\u034f\u2024。", "http", "com", "www"]
 
 
