@@ -21,7 +21,7 @@ router = Router(tags=["Runs"])
 
 
 class NewRun(Input):
-    model_config = example(agent="hotel", input="Book me a room in Austin.")
+    model_config = example(agent="hotel", input="Book the Hilton")
 
     agent: str
     input: str

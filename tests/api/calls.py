@@ -19,7 +19,9 @@ class Caller(httpx.Client):
         return response.json()
 
     def ask(self, **fields):
-        return self.made("/requests", {"tool": "refund", "arguments": {"order": "A-1", "amount": 120}, **fields})
+        return self.made(
+            "/requests", {"tool": "refund", "arguments": {"order": "A-1", "amount": 120}, **fields}
+        )
 
     def rule(self, **fields):
         return self.made("/rules", {"name": "A rule", **fields})

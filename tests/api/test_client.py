@@ -78,7 +78,9 @@ def interrupt(request):
 
 def test_importing_it_loads_nothing_else_of_ours_nor_django_nor_griptape():
     code = "import sys, hitl_console.client; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
     watched = [name for name in loaded if name.startswith(("django", "griptape", "hitl_console."))]
     assert {".".join(name.split(".")[:2]) for name in watched} == {"hitl_console.client"}
 
@@ -115,7 +117,9 @@ def test_every_refusal_raises_and_the_function_does_not_run(client, line, decide
     def refund(amount):
         ran.append(amount)
 
-    line.meanwhile = lambda request: decider.decide(request, "deny", feedback="Offer a voucher", note="private")
+    line.meanwhile = lambda request: decider.decide(
+        request, "deny", feedback="Offer a voucher", note="private"
+    )
     with pytest.raises(Denied, match=r"Offer a voucher$") as denial:
         refund(1)
     assert denial.value.feedback == "Offer a voucher"
@@ -175,7 +179,11 @@ def test_giving_up_withdraws_only_a_request_that_nobody_can_rejoin(client, line,
     ticket = client.ask("refund", REFUND)
     with pytest.raises(TimedOut):
         client.wait(ticket, timeout=0)
-    assert [request["status"] for request in asker.everything("/requests")] == ["cancelled", "pending", "pending"]
+    assert [request["status"] for request in asker.everything("/requests")] == [
+        "cancelled",
+        "pending",
+        "pending",
+    ]
     client.withdraw(ticket)
     client.withdraw(ticket)
     assert len(asker.pending()) == 1
@@ -192,7 +200,10 @@ def test_giving_up_withdraws_only_a_request_that_nobody_can_rejoin(client, line,
 )
 def test_a_reply_that_is_not_the_consoles_approves_nothing(reply, code):
     http = httpx.Client(transport=httpx.MockTransport(lambda request: reply))
-    with Client("http://localhost", "token", patience=0, http=http) as client, pytest.raises(ConsoleError) as error:
+    with (
+        Client("http://localhost", "token", patience=0, http=http) as client,
+        pytest.raises(ConsoleError) as error,
+    ):
         client.require_approval("refund", REFUND)
     assert error.value.code == code
 
@@ -205,7 +216,16 @@ class Address:
 def test_the_decorator_takes_any_signature_and_restores_types(client, line, asker):
     class Shop:
         @client.requires_hitl(ignore="db", summary="Ship to {to}")
-        def ship(self, db: "Missing", price: Decimal, /, to: Address, *tags: str, on: date = date(2030, 1, 1), **more):  # noqa: F821
+        def ship(
+            self,
+            db: "Missing",
+            price: Decimal,
+            /,
+            to: Address,
+            *tags: str,
+            on: date = date(2030, 1, 1),
+            **more,
+        ):  # noqa: F821
             return self, db, price, to, tags, on, more
 
     line.edits(price="9.50", to={"city": "Oslo"}, tags=["b"], on="2030-02-03")
@@ -285,7 +305,9 @@ def test_mistakes_are_named_before_anything_is_asked(client, asker):
 
 def test_the_async_client_gates_retries_and_withdraws_when_cancelled(line, asker):
     async def main():
-        async with AsyncClient("http://localhost", asker.token, http=httpx.AsyncClient(transport=line)) as client:
+        async with AsyncClient(
+            "http://localhost", asker.token, http=httpx.AsyncClient(transport=line)
+        ) as client:
 
             @client.requires_hitl()
             async def refund(amount: int):

@@ -39,7 +39,9 @@ def test_only_a_live_token_gets_in(asker):
         assert response.headers["WWW-Authenticate"] == "Bearer"
     secret = asker.headers["Authorization"].split()[1]
     assert asker.get("/runs", headers={"Authorization": f"bearer  {secret} "}).status_code == 200
-    tokens.revoke_token(actor=tokens.authenticate(secret), token_id=Token.objects.exclude(last_used_at=None).get().pk)
+    tokens.revoke_token(
+        actor=tokens.authenticate(secret), token_id=Token.objects.exclude(last_used_at=None).get().pk
+    )
     assert refusal(asker.get("/runs")) == (401, "unauthenticated")
 
 

@@ -101,6 +101,7 @@ def test_a_redacted_value_is_in_no_reply(asker, decider, admin):
         summary="{card} {memo}",
         preview=f"Charge {secret}",
         context={"ticket": secret},
+        schema={"properties": {"card": {"type": "string", "default": secret}}},
     )
     replies = [
         decider.decide(request, "approve", feedback=secret, arguments={**request["arguments"], "amount": 2}),

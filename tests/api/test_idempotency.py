@@ -7,7 +7,11 @@ BODY = {"tool": "refund", "arguments": {"order": "A-1", "amount": 1}}
 
 
 def test_every_creating_route_repeats_its_first_reply(admin, engine):
-    bodies = {"/runs": {"agent": "puppet", "input": "Hi"}, "/requests": BODY, "/rules": {"name": "n", "effect": "deny"}}
+    bodies = {
+        "/runs": {"agent": "puppet", "input": "Hi"},
+        "/requests": BODY,
+        "/rules": {"name": "n", "effect": "deny"},
+    }
     for path, body in bodies.items():
         first = admin.post(path, json=body, headers={"Idempotency-Key": path})
         reordered = dict(reversed(body.items()))
@@ -21,7 +25,9 @@ def test_every_creating_route_repeats_its_first_reply(admin, engine):
 
 def test_racing_calls_with_one_key_make_one_request(asker):
     replies = at_once([lambda: asker.post("/requests", json=BODY, headers=KEY)] * 8)
-    assert {(reply.status_code, reply.json()["id"]) for reply in replies} == {(201, str(Request.objects.get().pk))}
+    assert {(reply.status_code, reply.json()["id"]) for reply in replies} == {
+        (201, str(Request.objects.get().pk))
+    }
     assert Event.objects.filter(kind="request.created").count() == 1
 
 
@@ -31,7 +37,10 @@ def test_a_key_binds_its_body_and_belongs_to_its_user(asker, stranger):
     assert refusal(asker.post("/requests", json=changed, headers=KEY)) == (422, "idempotency_key_reused")
     assert stranger.post("/requests", json=BODY, headers=KEY).json()["id"] != mine["id"]
     for key in (" ", "k" * 256):
-        assert refusal(asker.post("/requests", json=BODY, headers={"Idempotency-Key": key})) == (422, "invalid")
+        assert refusal(asker.post("/requests", json=BODY, headers={"Idempotency-Key": key})) == (
+            422,
+            "invalid",
+        )
 
 
 def test_a_refused_call_leaves_its_key_free(asker):

@@ -18,7 +18,11 @@ def test_an_admin_makes_changes_replaces_and_deletes_a_rule(admin):
 def test_only_admins_change_rules_and_only_auditors_read_the_history(admin, auditor, decider, asker):
     path, body = f"/rules/{admin.rule(effect='deny')['id']}", {"name": "n", "effect": "allow"}
     for caller in (auditor, decider, asker):
-        for reply in (caller.post("/rules", json=body), caller.put(path, json=body), caller.patch(path, json={})):
+        for reply in (
+            caller.post("/rules", json=body),
+            caller.put(path, json=body),
+            caller.patch(path, json={}),
+        ):
             assert refusal(reply) == (403, "role_required")
         assert caller.delete(path).status_code in (403, 404)
     assert [rule["effect"] for rule in auditor.get("/rules").json()["items"]] == ["deny"]
@@ -31,10 +35,14 @@ def test_the_history_is_filtered_paged_and_followed(asker, decider, auditor):
     decider.decide(asker.ask(), "deny", feedback="Too much")
     everything = auditor.everything("/audit", limit=3)
     assert [event["seq"] for event in everything] == list(range(1, len(everything) + 1))
-    [denial] = auditor.everything("/audit", kind="request.denied", tool="refund", since="2000-01-01T00:00:00Z")
+    [denial] = auditor.everything(
+        "/audit", kind="request.denied", tool="refund", since="2000-01-01T00:00:00Z"
+    )
     assert (denial["via"], denial["data"]["feedback"]) == ("token", "Too much")
     asker.ask()
-    assert [event["kind"] for event in auditor.everything("/audit", after=denial["seq"])] == ["request.created"]
+    assert [event["kind"] for event in auditor.everything("/audit", after=denial["seq"])] == [
+        "request.created"
+    ]
     assert auditor.everything("/audit", after=10**30) == []
     for time in ("2026-01-01T00:00:00", "0001-01-01T00:00:00+10:00", "soon"):
         assert refusal(auditor.get("/audit", params={"since": time})) == (422, "invalid")
