@@ -22,13 +22,13 @@ _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _WORD = re.compile(rf"{_UUID}|[{_UNSPACED}]|[^\W_{_UNSPACED}]+|[\u2600-\u27bf\U0001f300-\U0001faff]")
 
-# A GIN index keeps no order. With each event's block among its terms, a look-up goes block by block and stops
-# when it has enough. `seq + 0` keeps the planner from walking the primary key instead.
+# A GIN index keeps no order. Each term is prefixed with its event's block, so a look-up goes block by block
+# and stops when it has enough. `seq + 0` keeps the planner from walking the primary key instead.
 _BLOCK = 8192
 _POSTGRESQL = f"""
     SELECT unnest(ARRAY(
         SELECT seq FROM audit_event
-        WHERE (string_to_array(terms, ' ') || (seq / {_BLOCK})::text) @> (%(terms)s::text[] || block::text)
+        WHERE audit_terms(terms, seq / {_BLOCK}) @> audit_terms(%(terms)s, block)
             AND seq + 0 BETWEEN %(low)s AND %(high)s
         ORDER BY seq + 0 {{order}} LIMIT %(limit)s
     )) FROM generate_series(%(start)s::bigint, %(stop)s::bigint, %(step)s::bigint) AS block LIMIT %(limit)s
@@ -70,7 +70,13 @@ def look_up(terms: list[str], low: int, high: int, *, newest_first: bool, limit:
         else:
             start, stop, step = (high, low, -1) if newest_first else (low, high, 1)
             blocks = {"start": start // _BLOCK, "stop": stop // _BLOCK, "step": step}
-            values: dict[str, Any] = {"terms": terms, "low": low, "high": high, "limit": limit, **blocks}
+            values: dict[str, Any] = {
+                "terms": " ".join(terms),
+                "low": low,
+                "high": high,
+                "limit": limit,
+                **blocks,
+            }
             cursor.execute(_POSTGRESQL.format(order=order), values)
         return [seq for (seq,) in cursor.fetchall()]
 

@@ -4,6 +4,7 @@ from typing import Any
 from django.db import models
 
 from hitl_console.base.fields import SafeText
+from hitl_console.base.values import storable
 
 
 class Event(models.Model):
@@ -45,7 +46,7 @@ class Event(models.Model):
         """The one text of the payload that best says what the event is about."""
         data = self.data or {}
         names = ("summary", "input", "output", "error", "name", "user", "team", "because", "result")
-        return next((str(data[name]) for name in names if data.get(name)), "")
+        return next((storable(str(data[name])) for name in names if data.get(name)), "")
 
 
 class Head(models.Model):

@@ -33,7 +33,7 @@ def verify(earlier_head: tuple[int, str] | None = None) -> Report:
             faults[seq + 1] = f"Entry {seq + 1} was changed: it can no longer be read."
             break
         if fault := _fault_in(event, seq, mac, keys):
-            faults[seq + 1] = fault
+            faults.setdefault(seq + 1, fault)
         else:
             contents.check(event)
         seq, mac = event.seq, event.mac

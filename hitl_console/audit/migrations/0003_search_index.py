@@ -7,9 +7,11 @@ _REMOVE = "INSERT INTO audit_search (audit_search, rowid, terms) VALUES ('delete
 STATEMENTS = {
     # Every look-up reads the whole pending list, so it is kept short.
     "postgresql": [
+        "CREATE FUNCTION audit_terms(terms text, block bigint) RETURNS text[] LANGUAGE sql IMMUTABLE AS"
+        " $$ SELECT string_to_array(block::text || ':' || replace(terms, ' ', ' ' || block::text || ':'), ' ') $$",
         "CREATE INDEX event_by_terms ON audit_event"
-        " USING gin ((string_to_array(terms, ' ') || (seq / 8192)::text))"
-        " WITH (gin_pending_list_limit = 64)"
+        " USING gin (audit_terms(terms, seq / 8192))"
+        " WITH (gin_pending_list_limit = 64)",
     ],
     "sqlite": [
         "CREATE VIRTUAL TABLE audit_search USING fts5"

@@ -51,7 +51,9 @@ def show(request: HttpRequest, actor: Actor) -> HttpResponse:
         "period": period,
         "only": only,
         "total": found.total,
-        "days": [(day, tally) for day, tally in found.by_day.items() if tally.volume],
+        "days": [
+            (day, tally, tally.outcomes.most_common()) for day, tally in found.by_day.items() if tally.volume
+        ],
         "tools": tools,
         "busiest": tools[0][2].volume if tools else 0,
         "candidates": [row for row in tools if row[2].is_candidate],

@@ -1,0 +1,132 @@
+"""How long a page of history takes with a million events. The target is 200 ms for any page."""
+
+import random
+import tempfile
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from itertools import islice
+from typing import Any
+from uuid import UUID
+
+from tests.support import django_setup  # noqa: F401  Django must be set up before any model is imported.
+
+# isort: split
+from django.db import connection
+from django.test import Client
+
+from hitl_console.audit import index
+from hitl_console.audit.models import Event, Head
+from hitl_console.base import clock
+from hitl_console.base.values import dump_json
+from hitl_console.testing import _setup
+from tests.support.cast import Cast
+from tests.support.servers import Postgres
+
+EVENTS = 1_000_000
+REPEATS = 7
+_STORY = [
+    ("run.started", ""),
+    ("request.created", "approval"),
+    ("request.voted", "approve"),
+    ("request.approved", "approved"),
+    ("action.started", ""),
+    ("action.finished", "succeeded"),
+    ("run.succeeded", "succeeded"),
+]
+
+
+def _events(count: int) -> Iterator[Event]:
+    """A year of runs. `legacy` is busy in the first third only, and each agent has a tool of its own."""
+    chance, start, step = random.Random(1), clock.now() - timedelta(days=365), timedelta(days=365) / count
+    for seq in range(1, count + 1):
+        number, place = divmod(seq, len(_STORY))
+        if place == 0 or seq == 1:
+            run_id, request_id = UUID(int=chance.getrandbits(128)), UUID(int=chance.getrandbits(128))
+            agent = "legacy" if seq < count / 3 else chance.choice(["support", "support", "travel"])
+            tool = {"legacy": "Files.delete", "support": "Billing.refund", "travel": "Hotel.book"}[agent]
+            person, amount = f"person{chance.randrange(40)}", chance.randrange(2000)
+            arguments = {"order": f"ORD-{number}", "amount": amount, "reason": "The parcel arrived damaged"}
+            payload = dump_json({"summary": f"{tool} {amount} on order ORD-{number}", "arguments": arguments})
+        kind, outcome = _STORY[place]
+        by_person = kind in ("request.voted", "request.approved")
+        event = Event(
+            *(
+                seq,
+                start + step * seq,
+                kind,
+                person if by_person else "system",
+                "page" if by_person else "system",
+            ),
+            *(run_id, None if kind.startswith("run") else request_id, agent, tool, outcome, payload),
+            *("0" * 32, "0" * 64, "0" * 16, "0" * 64),
+        )
+        event.terms = index.terms_of(event)
+        yield event
+
+
+def fill(count: int) -> None:
+    """The rows and their index are real. Their seals are not, as reading never looks at them."""
+
+    events = _events(count)
+    while batch := list(islice(events, 5000)):
+        Event.objects.bulk_create(batch)
+    Head.objects.update(seq=count)
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("VACUUM ANALYZE audit_event")
+
+
+def measure(user: Any, count: int) -> Iterator[tuple[str, int, list[float]]]:
+    client = Client()
+    client.force_login(user)
+    client.get("/tokens/")  # A process's first page also imports the views.
+    month = {name: clock.now().date() - timedelta(days) for name, days in (("since", 200), ("until", 170))}
+    pages: dict[str, dict[str, Any]] = {
+        "newest": {},
+        "oldest": {"before": 60},
+        "one person": {"person": "person7"},
+        "one month": month,
+        "one run": {"run": Event.objects.get(seq=count // 10).run_id},
+        "agent seen only long ago": {"agent": "legacy"},
+        "every filter": {
+            "person": "person7",
+            "agent": "support",
+            "tool": "Billing",
+            "outcome": "approved",
+            **month,
+        },
+        "two common filters, no match": {"agent": "support", "tool": "Hotel.book"},
+        "common word": {"search": "damaged"},
+        "rare word": {"search": "ORD-12345 damaged"},
+        "absent word": {"search": "zebra"},
+        "common words, no match": {"search": "parcel arrived damaged refund book", "person": "system"},
+        "deep page of a search": {"search": "refund", "before": count // 2},
+    }
+    for name, parameters in pages.items():
+        times = []
+        for _ in range(REPEATS):
+            started = time.perf_counter()
+            response = client.get("/history/", parameters)
+            times.append((time.perf_counter() - started) * 1000)
+            assert response.status_code == 200, name
+        yield name, len(response.content.split(b'<td class="main">')) - 1, times
+
+
+def main(count: int = EVENTS) -> None:
+    with tempfile.TemporaryDirectory() as folder, Postgres() as server:
+        for name, url in (
+            ("SQLite", f"sqlite:///{folder}/db.sqlite3"),
+            ("PostgreSQL", server.create_database("history")),
+        ):
+            _setup.migrate(url)
+            with _setup.using_database(url):
+                print(f"\n{name}: writing {count:,} events, which takes minutes", flush=True)
+                fill(count)
+                print(f"{'page':32}{'rows':>6}{'median ms':>11}{'worst ms':>10}")
+                for page, rows, times in measure(Cast().user("audrey"), count):
+                    print(f"{page:32}{rows:6}{statistics.median(times):11.0f}{max(times):10.0f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""Ways to drive the admin pages and to look at what they leave behind."""
+
+import warnings
+
+from django.db import connection
+from django.test import Client
+
+from hitl_console.accounts.sign_in import signed_in_recently
+from hitl_console.audit.models import Event
+from hitl_console.core import decisions, external
+from hitl_console.core.terms import declared_terms
+
+
+def client_of(user=None):
+    client = Client()
+    if user:
+        client.force_login(user)
+    return client
+
+
+def downloaded(response):
+    assert response.status_code == 200
+    with warnings.catch_warnings():
+        # Under the test client, Django reads an asynchronous stream through its synchronous bridge.
+        warnings.filterwarnings("ignore", "StreamingHttpResponse must consume asynchronous iterators")
+        return b"".join(response).decode()
+
+
+def ask(cast, arguments=None, *, tool="Billing", activity="refund", terms=None, **options):
+    """A request from an agent that runs elsewhere."""
+    return external.ask(
+        actor=cast.actor("rita"),
+        agent=options.pop("agent", "support"),
+        tool=tool,
+        activity=activity,
+        arguments=arguments or {"amount": 30},
+        terms=declared_terms(**(terms or {})),
+        **options,
+    )
+
+
+def decide(cast, request, action="approve", *, by="olive", **extras):
+    request.refresh_from_db()
+    return decisions.decide(
+        actor=cast.actor(by), request_id=request.pk, action=action, version=request.version, **extras
+    )
+
+
+def events(kind):
+    return list(Event.objects.filter(kind=kind).order_by("seq"))
+
+
+def tables_holding(text):
+    """Every table of the database, whoever added it, in which any column holds the text."""
+    with connection.cursor() as cursor:
+        found = set()
+        for table in connection.introspection.table_names():
+            cursor.execute(f'SELECT * FROM "{table}"')
+            if text.lower() in repr(cursor.fetchall()).lower():
+                found.add(table)
+    return found
+
+
+def is_signed_in(client):
+    return client.get("/tokens/").status_code == 200
+
+
+def is_recent(client):
+    return signed_in_recently(client.get("/tokens/").wsgi_request)

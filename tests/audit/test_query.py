@@ -1,0 +1,147 @@
+import csv
+import io
+import json
+import random
+from datetime import timedelta
+from uuid import uuid4
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from hitl_console.accounts.actors import SHELL, Actor
+from hitl_console.audit import export, log
+from hitl_console.audit.models import Event, Head
+from hitl_console.audit.query import EventFilter, page, scan
+from hitl_console.base import clock
+from hitl_console.base.db import transaction
+from hitl_console.base.errors import Invalid
+
+
+def write(data, author=SHELL, kind="request.created", **columns):
+    with transaction():
+        log.record(kind, author, data, **columns)
+
+
+def found(**parts):
+    return [event.seq for event in scan(EventFilter(**parts))]
+
+
+def every_page(wanted, newest_first):
+    seqs, cursor = [], None
+    while True:
+        events, cursor = page(wanted, limit=7, cursor=cursor, newest_first=newest_first)
+        seqs += [event.seq for event in events]
+        if cursor is None:
+            return seqs
+        assert len(events) == 7
+
+
+def test_any_mix_of_filters_pages_through_exactly_what_matches(database, monkeypatch):
+    chance, runs = random.Random(5), [uuid4(), uuid4()]
+    choices = {
+        "person": ["ann", "bo"],
+        "agent": ["x", "y"],
+        "outcome": ["denied", "approved"],
+        "search": ["red", "blue"],
+    }
+    written = []
+    for number in range(150):
+        # The log crosses the index's blocks, and its writers' clocks disagree.
+        if number % 50 == 0:
+            Head.objects.update(seq=8192 * (number // 50 + 1) - 20)
+        monkeypatch.setattr(clock, "offset", timedelta(hours=number + chance.randrange(5)))
+        row = {name: chance.choice(values) for name, values in {**choices, "run_id": runs}.items()}
+        columns = {name: row[name] for name in ("agent", "outcome", "run_id")}
+        write({"summary": row["search"]}, Actor(row["person"], "page"), **columns)
+        written.append((Event.objects.latest("seq"), row))
+    for _ in range(40):
+        parts = dict(chance.sample(sorted(chance.choice(written)[1].items()), chance.randrange(4)))
+        since, until = sorted(event.at for event, _ in chance.sample(written, 2))
+        dates = chance.choice([{}, {"since": since}, {"until": until}, {"since": since, "until": until}])
+        expected = [
+            event.seq
+            for event, row in written
+            if parts.items() <= row.items()
+            and ("since" not in dates or event.at >= since)
+            and ("until" not in dates or event.at < until)
+        ]
+        wanted = EventFilter(**parts, **dates)
+        assert every_page(wanted, newest_first=False) == expected
+        assert every_page(wanted, newest_first=True) == expected[::-1]
+
+
+def test_filters_take_names_as_people_type_them(database):
+    write({}, Actor("émile", "page"), "request.denied", agent="Support", tool="Billing.refund")
+    write({}, kind="run.started", tool="BillingExtra.refund")
+    assert found(person=" ÉMILE ") == found(agent="support") == found(kind="request") == [1]
+    assert found(tool="billing") == found(tool="BILLING.Refund") == found(kind="request.denied") == [1]
+    assert found(tool="refund") == found(person="nobody\x00\ud800") == []
+
+
+def test_search_finds_words_in_any_script_and_takes_no_syntax(database):
+    request_id = uuid4()
+    write({"summary": "Refund\nORD-1234 to Straße", "arguments": {"to": ["ann@example.com"], "amount": 19.5}})
+    write({"summary": "東京のホテルを予約 🎉", "note": "delete_resource"}, request_id=request_id)
+    for search in ("ord-1234", "1234  REFUND", "strasse", "ann@example.com", "19.5", '"refund*"', "ＯＲＤ"):
+        assert found(search=search) == [1], search
+    for search in ("ホテル", "🎉", "resource", "delete_resource", str(request_id).upper()):
+        assert found(search=search) == [2], search
+    for search in ("refund OR 東京", "refund'); --x", "refund NOT hotel", "123", "summary"):
+        assert found(search=search) == [], search
+    for search, cause in (("%_*", "has none"), ("a\x00", "U\\+0000"), ("a " * 200, "limit is 200")):
+        with pytest.raises(Invalid, match=cause):
+            found(search=search)
+
+
+def test_a_huge_event_is_stored_and_found_by_its_start(database):
+    write({"summary": "needle", "preview": " ".join(f"w{number}" for number in range(150_000))})
+    assert found(search="needle w500") == [1]
+
+
+def exported(*arguments):
+    output = io.StringIO(newline="")
+    call_command("audit", "export", *arguments, stdout=output)
+    return output.getvalue()
+
+
+@pytest.mark.databases("sqlite")
+def test_text_stays_text_in_a_spreadsheet(database):
+    texts = ["=1+1", "+A1", "-A1", "@SUM(A1)", "\t=1+1", "\r=1+1", "  =1+1", 'a",=1+1\n=2', "日本語"]
+    for text in texts:
+        write({"summary": text}, Actor(text, "page"), agent=text, tool=text)
+    table = exported("--format", "csv")
+    assert table.startswith("\ufeff")
+    rows = list(csv.DictReader(io.StringIO(table[1:], newline="")))
+    assert [json.loads(row["data"])["summary"] for row in rows] == texts
+    assert [row["summary"] for row in rows][-3:] == ["'=1+1", 'a",=1+1\n=2', "日本語"]
+    assert not [cell for row in rows for cell in row.values() if cell.lstrip().startswith(tuple("=+-@"))]
+
+
+@pytest.mark.databases("sqlite")
+def test_json_lines_keep_every_character_on_one_line(database):
+    text = "a\nb\u2028c\x85d\x00e\ud800 =1"
+    write({"summary": text})
+    (line,) = exported().splitlines()
+    assert json.loads(line)["data"] == {"summary": text}
+    assert json.loads(line)["mac"] == Event.objects.get().mac
+    assert "\\ud800" in exported("--format", "csv").encode().decode()
+
+
+@pytest.mark.databases("sqlite")
+def test_the_command_filters_and_includes_its_last_day(database):
+    write({}, agent="one")
+    write({}, agent="two")
+    today = Event.objects.get(seq=2).at.date()
+    lines = exported("--agent", "two", "--since", str(today), "--until", str(today)).splitlines()
+    assert [json.loads(line)["seq"] for line in lines] == [2]
+    assert exported("--until", str(today - timedelta(days=2))) == ""
+    with pytest.raises(CommandError, match="is not like 2026-01-31"):
+        exported("--since", "03/04/2026")
+
+
+@pytest.mark.databases("sqlite")
+def test_an_export_ends_where_the_log_ended_when_it_began(database):
+    write({})
+    pieces = export.export(scan(EventFilter(), batch=1), "jsonl")
+    write({})
+    assert len("".join(pieces).splitlines()) == 1
