@@ -1,6 +1,7 @@
 """How long a page of history takes with a million events. The target is 200 ms for any page."""
 
 import random
+import statistics
 import tempfile
 import time
 from collections.abc import Iterator
