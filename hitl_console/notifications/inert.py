@@ -6,6 +6,7 @@ characters that links and mentions are made of are changed, visibly.
 
 import re
 import unicodedata
+from itertools import islice
 
 _LOOK_ALIKES = str.maketrans({"@": "(at)", "<": "‹", ">": "›", "[": "(", "]": ")", "`": "'"})
 _REWRITES = [
@@ -22,9 +23,10 @@ _REWRITES = [
 
 def inert(text: str, limit: int) -> str:
     """One line of at most `limit` characters that holds no link, mention or markup for either."""
-    text = " ".join(unicodedata.normalize("NFKC", text).split())
-    text = "".join(char for char in text if unicodedata.category(char) not in ("Cc", "Cf", "Cs"))
-    text = text.translate(_LOOK_ALIKES)
+    visible = (
+        char for char in " ".join(text.split()) if unicodedata.category(char) not in ("Cc", "Cf", "Cs")
+    )
+    text = unicodedata.normalize("NFKC", "".join(islice(visible, limit * 10))).translate(_LOOK_ALIKES)
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
