@@ -16,6 +16,10 @@ from hitl_console.notifications.models import Destination
 # Apprise's log quotes addresses and tokens. It is read for the cause of a failure, and goes nowhere else.
 apprise.logger.propagate = False
 apprise.logger.setLevel(logging.DEBUG)
+# So does urllib3's, beneath it. Tools in the same process keep theirs.
+_THREAD_NAME = "hitl-apprise"
+for _part in ("connection", "connectionpool", "poolmanager", "response", "util.retry"):
+    logging.getLogger(f"urllib3.{_part}").addFilter(lambda record: record.threadName != _THREAD_NAME)
 
 
 def service_of(url: str) -> str:
@@ -41,7 +45,7 @@ def send_message(destination: Destination, message: Message) -> None:
         else:
             outcome.set_result(None)
 
-    threading.Thread(target=send, daemon=True).start()
+    threading.Thread(target=send, name=_THREAD_NAME, daemon=True).start()
     try:
         outcome.result(settings.HITL_DELIVERY_TIMEOUT_SECONDS)
     except TimeoutError:

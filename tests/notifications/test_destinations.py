@@ -1,4 +1,5 @@
 import logging
+from io import StringIO
 
 import pytest
 from django.core.serializers import serialize
@@ -33,8 +34,17 @@ def add(client, medium, **changes):
     return client.post(f"/destinations/new/{medium}/", FORMS[medium] | changes, follow=True).text
 
 
-def test_secrets_are_in_no_later_page_event_or_log_and_changes_are_audited(desk, receiver, mailbox, caplog):
+@pytest.fixture
+def full_log(caplog):
+    """All that reaches the root logger, at any level. caplog also listens where nothing else does."""
     caplog.set_level(logging.DEBUG)
+    handler = logging.StreamHandler(StringIO())
+    logging.root.addHandler(handler)
+    yield handler.stream
+    logging.root.removeHandler(handler)
+
+
+def test_secrets_are_in_no_later_page_event_or_log_and_changes_are_audited(desk, receiver, mailbox, full_log):
     receiver.answer = lambda call: 500
     mailbox.stop()
     client = browser_of("ada")
@@ -58,9 +68,9 @@ def test_secrets_are_in_no_later_page_event_or_log_and_changes_are_audited(desk,
         for action in ("test", "retry", "remove"):
             pages.append(client.post(f"/destinations/{destination.pk}/{action}/", follow=True).text)
 
-    everything = "".join([*pages, serialize("json", Event.objects.all()), caplog.text])
+    everything = "".join([*pages, serialize("json", Event.objects.all()), full_log.getvalue()])
     assert "The test failed. The server answered 500 Internal Server Error." in everything
-    assert "Sending to 'mail' failed. The connection was refused" in caplog.text
+    assert "Sending to 'mail' failed. The connection was refused" in full_log.getvalue()
     assert SECRET not in everything
     assert key.removeprefix("whsec_") not in everything
     changes = Event.objects.filter(kind__startswith="destination.", actor="ada").order_by("seq")

@@ -6,6 +6,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 from standardwebhooks import Webhook
+from tests.notifications.peers import SECRET
 from tests.support.engine import start_puppet
 from tests.support.waiting import wait_for_request, wait_until
 
@@ -76,6 +77,8 @@ def test_an_admin_adds_destinations_and_an_operator_follows_the_mailed_link(
     page.once("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Remove").click()
     expect(page.get_by_role("rowheader")).to_have_text(["<b>Finance</b>"])
+    assert "Sending to 'Ledger' failed." in console.log()
+    assert SECRET not in console.log()
     assert serious_faults(page) == []
 
 
