@@ -4,6 +4,7 @@ import logging
 import re
 import threading
 from concurrent.futures import Future
+from contextvars import copy_context
 
 import apprise
 from django.conf import settings
@@ -16,10 +17,6 @@ from hitl_console.notifications.models import Destination
 # Apprise's log quotes addresses and tokens. It is read for the cause of a failure, and goes nowhere else.
 apprise.logger.propagate = False
 apprise.logger.setLevel(logging.DEBUG)
-# So does urllib3's, beneath it. Tools in the same process keep theirs.
-_THREAD_NAME = "hitl-apprise"
-for _part in ("connection", "connectionpool", "poolmanager", "response", "util.retry"):
-    logging.getLogger(f"urllib3.{_part}").addFilter(lambda record: record.threadName != _THREAD_NAME)
 
 
 def service_of(url: str) -> str:
@@ -45,7 +42,7 @@ def send_message(destination: Destination, message: Message) -> None:
         else:
             outcome.set_result(None)
 
-    threading.Thread(target=send, name=_THREAD_NAME, daemon=True).start()
+    threading.Thread(target=copy_context().run, args=[send], daemon=True).start()
     try:
         outcome.result(settings.HITL_DELIVERY_TIMEOUT_SECONDS)
     except TimeoutError:

@@ -17,6 +17,7 @@ from hitl_console.base.db import release_connection, transaction
 from hitl_console.notifications import channels, messages, webhooks
 from hitl_console.notifications.failures import SendFailed
 from hitl_console.notifications.models import Delivery, DeliveryState, Destination, Medium
+from hitl_console.notifications.quiet import quiet_http_logs
 
 logger = logging.getLogger(__name__)
 
@@ -70,7 +71,8 @@ def attempt(destination: Destination, send: _Send) -> str:
     """Why the send failed, or nothing."""
     release_connection()
     try:
-        send()
+        with quiet_http_logs():
+            send()
     except SendFailed as failure:
         error = str(failure)
     except Exception as unexpected:

@@ -4,15 +4,15 @@ from pathlib import Path
 import pytest
 from django.conf import settings
 from django.db import DatabaseError
+
+from hitl_console.audit.models import Event
+from hitl_console.audit.verify import verify
 from hitl_console.testing import _setup
+from tests.deploy.manual import printed, shell
 from tests.support import ledger, needs
 from tests.support.engine import decide, do, refund, start_puppet
 from tests.support.stack import Stack
 from tests.support.waiting import wait_for_request, wait_for_status
-
-from hitl_console.audit.models import Event
-from hitl_console.audit.verify import verify
-from tests.deploy.manual import printed, shell
 
 
 def with_sqlite(database, folder, request):

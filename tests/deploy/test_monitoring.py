@@ -8,8 +8,6 @@ import pytest
 from django.db.migrations.recorder import MigrationRecorder
 from django.test import Client
 from prometheus_client.parser import text_string_to_metric_families
-from tests.support.engine import refund, start_puppet
-from tests.support.waiting import wait_for_request, wait_until
 
 from hitl_console.accounts.actors import SHELL
 from hitl_console.base import clock
@@ -17,6 +15,8 @@ from hitl_console.core import catalogue, runs
 from hitl_console.notifications import destinations
 from hitl_console.notifications.models import Delivery
 from tests.deploy.manual import ROOT
+from tests.support.engine import refund, start_puppet
+from tests.support.waiting import wait_for_request, wait_until
 
 CHATTY_AGENT = """
 import logging

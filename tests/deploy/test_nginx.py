@@ -9,19 +9,19 @@ from pathlib import Path
 
 import httpx
 import pytest
-from hitl_console.cli.processes import is_listening
-from hitl_console.cli.redis_server import free_port
 from playwright.sync_api import expect
-from tests.support import needs
-from tests.support.cast import PASSWORD
-from tests.support.waiting import wait_until
 
 from hitl_console.api.inputs import LONGEST_WAIT_SECONDS
 from hitl_console.base import limits
+from hitl_console.cli.processes import is_listening
+from hitl_console.cli.redis_server import free_port
 from hitl_console.core import external
 from hitl_console.core.terms import Terms
 from tests.deploy.certificates import self_signed
 from tests.deploy.manual import ROOT, printed, shell
+from tests.support import needs
+from tests.support.cast import PASSWORD
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.databases("sqlite")
 # What a system's own nginx.conf supplies, with every path kept inside the test's folder.

@@ -3,8 +3,6 @@ from io import StringIO
 
 import pytest
 from django.core.management import CommandError, call_command
-from tests.support import ledger
-from tests.support.engine import do, refund
 
 from hitl_console.accounts.actors import SHELL
 from hitl_console.audit.models import Event
@@ -15,6 +13,8 @@ from hitl_console.core import journal, pruning, runs
 from hitl_console.core.models import Request, Run, Step
 from hitl_console.notifications import destinations
 from hitl_console.notifications.models import Delivery
+from tests.support import ledger
+from tests.support.engine import do, refund
 
 
 def prune(*arguments):

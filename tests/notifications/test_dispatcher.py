@@ -2,10 +2,10 @@
 
 from django.db import OperationalError, connection
 from django.test import override_settings
-from tests.support.waiting import wait_until
 
 from hitl_console.notifications import destinations, outbox, sending
 from hitl_console.notifications.models import Delivery, Destination
+from tests.support.waiting import wait_until
 
 
 def all_sent(count):

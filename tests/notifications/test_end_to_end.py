@@ -6,12 +6,12 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 from standardwebhooks import Webhook
-from tests.notifications.peers import SECRET
-from tests.support.engine import start_puppet
-from tests.support.waiting import wait_for_request, wait_until
 
 from hitl_console.base import clock
 from hitl_console.notifications.models import Destination
+from tests.notifications.peers import SECRET
+from tests.support.engine import start_puppet
+from tests.support.waiting import wait_for_request, wait_until
 
 
 @pytest.fixture

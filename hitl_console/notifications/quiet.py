@@ -1,0 +1,26 @@
+"""Keeping addresses out of the HTTP libraries' logs, which quote paths and replies. Tools keep theirs."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_is_quiet = ContextVar("is_quiet", default=False)
+
+for _name in (
+    "httpcore.http11",
+    "urllib3.connection",
+    "urllib3.connectionpool",
+    "urllib3.response",
+    "urllib3.util.retry",
+):
+    logging.getLogger(_name).addFilter(lambda _: not _is_quiet.get())
+
+
+@contextmanager
+def quiet_http_logs() -> Iterator[None]:
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
