@@ -1,0 +1,185 @@
+"""Starting each system's real processes, and driving them over HTTP."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any
+
+import psycopg
+
+from tests.support import django_setup  # noqa: F401  Django must be set up before any model is imported.
+
+# isort: split
+from benchmarks.systems import marks
+from hitl_console.cli import processes, redis_server
+from hitl_console.core.models import Request, Run, RunStatus
+from hitl_console.testing import _setup
+from tests.support.cast import Cast
+from tests.support.servers import Postgres
+from tests.support.stack import ROOT, Stack
+from tests.support.waiting import wait_until
+
+
+class System(ABC):
+    name: str
+
+    def __init__(self, port: int, marks: marks.Marks) -> None:
+        self.marks = marks
+        self._port = port
+        self._connections = threading.local()
+
+    @abstractmethod
+    def start(self, steps: int) -> str:
+        """Start a run that takes this many steps before it asks."""
+
+    @abstractmethod
+    def until_waiting(self, runs: list[str]) -> None: ...
+
+    @abstractmethod
+    def approve(self, run: str) -> None: ...
+
+    @abstractmethod
+    def processes(self) -> list[subprocess.Popen[bytes]]: ...
+
+    def until_finished(self, runs: list[str]) -> None:
+        """Until the end of each run is committed."""
+        for run in runs:
+            self.marks.time_of("answered", run)
+
+    def cpu_seconds(self) -> float:
+        """Of the system's Python processes; PostgreSQL and Redis are not counted."""
+        stats = [Path(f"/proc/{process.pid}/stat").read_text() for process in self.processes()]
+        ticks = sum(int(field) for stat in stats for field in stat.rpartition(")")[2].split()[11:13])
+        return ticks / os.sysconf("SC_CLK_TCK")
+
+    def _post(self, path: str, body: dict[str, Any], token: str = "") -> Any:
+        # http.client on a kept connection: the client shares the CPU with what it measures.
+        if not hasattr(self._connections, "kept"):
+            self._connections.kept = HTTPConnection("127.0.0.1", self._port, timeout=300)
+        headers = {"Content-Type": "application/json", "Authorization": f"Bearer {token}"}
+        self._connections.kept.request("POST", path, json.dumps(body).encode(), headers)
+        reply = self._connections.kept.getresponse()
+        content = reply.read()
+        assert reply.status < 300, f"{self.name} answered {reply.status}: {content!r}"
+        return json.loads(content)
+
+
+class Console(System):
+    name = "HITL Console"
+
+    def __init__(self, stack: Stack, marks: marks.Marks) -> None:
+        super().__init__(stack.port, marks)
+        self.stack, self.cast = stack, Cast()
+        self._requester, self._operator = self.cast.token("rita"), self.cast.token("olive")
+        self._requests: dict[str, str] = {}
+        self._holding = False
+        stack.start_web()
+
+    def start_worker(self, *, holding: bool) -> None:
+        """In place of the last. One that does not hold parks every run at once."""
+        if self.stack.worker:
+            self.stack.kill(self.stack.worker)
+        self._holding = holding
+        self.stack.start_worker(HITL_HOLD_SECONDS="600" if holding else "0")
+
+    def start(self, steps: int) -> str:
+        body = {"agent": "refunds", "input": "Refund my order.", "context": {"steps": steps}}
+        return self._post("/api/v1/runs", body, self._requester)["id"]
+
+    def until_waiting(self, runs: list[str]) -> None:
+        waiting = Run.objects.filter(status=RunStatus.WAITING, lease_expires_at__isnull=not self._holding)
+        wait_until(lambda: waiting.filter(pk__in=runs).count() == len(runs), timeout=600)
+        asked = Request.objects.filter(run__in=runs).values_list("run", "pk")
+        self._requests.update({str(run): str(request) for run, request in asked})
+
+    def approve(self, run: str) -> None:
+        body = {"action": "approve", "version": 1}
+        self._post(f"/api/v1/requests/{self._requests[run]}/decision", body, self._operator)
+
+    def until_finished(self, runs: list[str]) -> None:
+        super().until_finished(runs)
+        wait_until(lambda: Run.objects.filter(pk__in=runs, status=RunStatus.SUCCEEDED).count() == len(runs))
+
+    def processes(self) -> list[subprocess.Popen[bytes]]:
+        return [self.stack.web, self.stack.worker]
+
+
+class Peer(System):
+    """One uvicorn process, which also runs the work. It checks no token and keeps no audit trail."""
+
+    def __init__(self, database_url: str, marks: marks.Marks, cleanup: ExitStack) -> None:
+        super().__init__(redis_server.free_port(), marks)
+        self.database_url = database_url
+        app = f"benchmarks.systems.{self.name.lower()}_app:app"
+        options = [f"--port={self._port}", "--log-level=warning", "--timeout-keep-alive=3600"]
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "uvicorn", app, *options], env={**os.environ, "DATABASE_URL": database_url}
+        )
+        cleanup.callback(self._process.wait)
+        cleanup.callback(self._process.kill)
+        wait_until(lambda: self._process.poll() is not None or processes.is_listening(self._port))
+        if self._process.poll() is not None:
+            sys.exit(f"{self.name} did not start. Is it installed? Use `uv run --group peers`.")
+
+    def start(self, steps: int) -> str:
+        return self._post("/runs", {"steps": steps})["id"]
+
+    def until_waiting(self, runs: list[str]) -> None:
+        for run in runs:
+            self.marks.time_of("waiting", run)
+
+    def approve(self, run: str) -> None:
+        self._post(f"/runs/{run}/decision", {"action": "approve"})
+
+    def processes(self) -> list[subprocess.Popen[bytes]]:
+        return [self._process]
+
+
+class Dbos(Peer):
+    name = "DBOS"
+
+    def until_finished(self, runs: list[str]) -> None:
+        super().until_finished(runs)
+        query = "SELECT 1 FROM dbos.workflow_status WHERE workflow_uuid = ANY(%s) AND status = 'SUCCESS'"
+        with psycopg.connect(self.database_url, autocommit=True) as connection:
+            wait_until(lambda: connection.execute(query, [runs]).rowcount == len(runs))
+
+
+class LangGraph(Peer):
+    """Its POST returns when the run has ended."""
+
+    name = "LangGraph"
+
+
+@contextmanager
+def running(*peers: type[Peer]) -> Iterator[tuple[Console, list[Peer]]]:
+    """The console, as yet without a worker, and these peers, on one PostgreSQL that waits for its disk."""
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+        heard = marks.Marks(folder)
+        os.environ.update({marks.VARIABLE: str(heard.path), "PYTHONPATH": str(ROOT)})
+        postgres = cleanup.enter_context(Postgres(durable=True))
+        url = postgres.create_database("console")
+        _setup.migrate(url)
+        cleanup.enter_context(_setup.using_database(url))
+        stack = Stack(url, folder).__enter__()
+        cleanup.push(lambda *error: _stop(stack, show_logs=bool(error[0])))
+        stack.env["HITL_AGENTS"] = "benchmarks.systems.hitl_agent"
+        yield (
+            Console(stack, heard),
+            [peer(postgres.create_database(peer.name.lower()), heard, cleanup) for peer in peers],
+        )
+
+
+def _stop(stack: Stack, *, show_logs: bool) -> None:
+    with redirect_stdout(sys.stderr if show_logs else io.StringIO()):
+        stack.__exit__()

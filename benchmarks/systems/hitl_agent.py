@@ -1,0 +1,43 @@
+"""The workload as a Griptape agent."""
+
+from attrs import define
+from griptape.artifacts import TextArtifact
+from griptape.structures import Agent
+from griptape.tasks import PromptTask
+from griptape.tools import BaseTool
+from griptape.utils.decorators import activity
+from schema import Schema
+
+from benchmarks.systems.marks import mark
+from hitl_console import current_run, register, requires_hitl
+from hitl_console.runtime.scripted import Reply, Turn
+from hitl_console.testing import ScriptedPromptDriver, call
+
+
+@define
+class Shop(BaseTool):
+    @activity({"description": "Look an order up.", "schema": Schema({"order": str})})
+    def look_up(self, order: str) -> TextArtifact:
+        return TextArtifact(f"Found {order}.")
+
+    @activity({"description": "Refund an order.", "schema": Schema({"order": str, "amount": int})})
+    @requires_hitl(summary="Refund {amount} on {order}")
+    def refund(self, order: str, amount: int) -> TextArtifact:
+        mark("acted", current_run().id)
+        return TextArtifact(f"Refunded {amount} on {order}.")
+
+
+@register("refunds")
+def refunds() -> Agent:
+    steps = current_run().context.get("steps", 0)
+
+    def reply(turn: Turn) -> Reply:
+        if turn.number < steps:
+            return call("Shop.look_up", order=f"A-{turn.number}")
+        if turn.number == steps:
+            return call("Shop.refund", order="A-1", amount=50)
+        mark("answered", current_run().id)
+        return "Done."
+
+    driver = ScriptedPromptDriver(reply)
+    return Agent(tasks=[PromptTask(prompt_driver=driver, tools=[Shop()], max_subtasks=steps + 3)])

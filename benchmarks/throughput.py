@@ -1,0 +1,58 @@
+"""From approving a crowd of parked runs until all have finished."""
+
+import statistics
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+
+from benchmarks.systems.drivers import Dbos, LangGraph, System, running
+from benchmarks.systems.report import table, verdict
+
+RUNS = 500
+ROUNDS = 3
+CLIENTS = 16
+TARGET = 0.5
+
+
+def one_crowd(system: System, size: int) -> tuple[float, float]:
+    """Runs a second, and milliseconds of CPU a run."""
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        runs = list(clients.map(system.start, [1] * size))
+    system.until_waiting(runs)
+    time.sleep(1)
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        began, cpu = time.monotonic(), system.cpu_seconds()
+        list(clients.map(system.approve, runs))
+        system.until_finished(runs)
+        figures = size / (time.monotonic() - began), (system.cpu_seconds() - cpu) * 1000 / size
+    assert all(system.marks.has("acted", run) for run in runs), f"{system.name} left actions out."
+    return figures
+
+
+def main() -> None:
+    with running(Dbos, LangGraph) as (console, peers):
+        systems = [console, *peers]
+        console.start_worker(holding=False)
+        rounds = defaultdict(list)
+        for size in [2 * CLIENTS, *[RUNS] * ROUNDS]:
+            for system in systems:
+                rounds[system].append(one_crowd(system, size))
+
+    rates, cpu = (
+        [statistics.median(figures[index] for figures in rounds[system][1:]) for system in systems]
+        for index in (0, 1)
+    )
+    table(
+        (f"{RUNS} parked, all approved", *(system.name for system in systems)),
+        ("Runs finished a second", *(f"{rate:.1f}" for rate in rates)),
+        ("CPU a run", *(f"{time:.1f} ms" for time in cpu)),
+    )
+    ratio = rates[0] / rates[1]
+    table(
+        ("Measure", "Ratio", "Target", ""),
+        ("Runs a second / DBOS", f"{ratio:.2f}", f"at least {TARGET}", verdict(ratio >= TARGET)),
+    )
+
+
+if __name__ == "__main__":
+    main()
