@@ -30,7 +30,7 @@ def transport(database):
 
 @pytest.fixture
 def caller(request, cast, transport):
-    """`caller("fay")` calls the test's web process if it has a stack, and otherwise Django in this process."""
+    """`caller("fay")` calls the web process if the test has a stack, else Django in this process."""
     with ExitStack() as callers:
 
         def make(name, *roles):

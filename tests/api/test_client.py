@@ -218,14 +218,14 @@ def test_the_decorator_takes_any_signature_and_restores_types(client, line, aske
         @client.requires_hitl(ignore="db", summary="Ship to {to}")
         def ship(
             self,
-            db: "Missing",
+            db: "Missing",  # noqa: F821
             price: Decimal,
             /,
             to: Address,
             *tags: str,
             on: date = date(2030, 1, 1),
             **more,
-        ):  # noqa: F821
+        ):
             return self, db, price, to, tags, on, more
 
     line.edits(price="9.50", to={"city": "Oslo"}, tags=["b"], on="2030-02-03")
