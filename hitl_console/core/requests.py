@@ -42,6 +42,7 @@ class Draft:
     editable: bool | Collection[str] = False
     redact: Collection[str] = ()
     for_requester: bool = False
+    code_digest: str = ""
     # False when a doubt, such as a broken option, must reach a person whatever the rules allow.
     allowable: bool = True
 
@@ -70,6 +71,7 @@ def open_in_run(lease: Lease, draft: Draft, *, key: str, digest: str, step_key: 
             round=keys.count(key),
             digest=digest,
             step_key=step_key,
+            code_digest=draft.code_digest,
         )
         open_request(request, draft, SYSTEM)
         hints.run_changed(run.pk)

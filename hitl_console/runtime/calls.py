@@ -1,5 +1,6 @@
 """One tool call: past the rules and its gate, through a person if need be, then into the tool."""
 
+import inspect
 import json
 import logging
 import traceback
@@ -75,6 +76,10 @@ class ToolCall:
         allowed, denied = self._tool.allowlist, self._tool.denylist
         if name in (denied or ()) or (allowed is not None and name not in allowed):
             return ErrorArtifact(f"{self._step.name} is not available.")
+        if refused := self._refusal_that_new_code_might_ignore():
+            return self._not_run(
+                f"It asked {refused.summary!r}, which was {refused.status}.", refused.raw_feedback
+            )
         rules = attempt.store(policy.rules_for, run.agent, self._tool.name, name, run.pk)
         if not (request or rules or self._gate is not _NO_GATE):
             return self._enter(self._args)
@@ -104,6 +109,14 @@ class ToolCall:
             )
             draft = replace(draft, reason=f"{self._step.name} {how}.")
         return self._follow(self._open(draft, request))
+
+    def _refusal_that_new_code_might_ignore(self) -> Request | None:
+        """A refused `confirm` goes back to the code that asked. After a deploy, that code may no longer ask."""
+        asked = [request for request in self._attempt.known_requests() if request.step_key == self._scope.key]
+        last = max(asked, key=lambda request: request.created_at, default=None)
+        if last and last.code_digest and last.status in (RequestStatus.DENIED, RequestStatus.EXPIRED):
+            return last if last.code_digest != source_digest(self._activity) else None
+        return None
 
     def _follow(self, request: Request) -> BaseArtifact:
         """Stay with the request, and those that replace it, until the call has run or never will."""
@@ -183,7 +196,7 @@ class ToolCall:
         scope = self._scope
         self._show(args)
         steps.enter_body(scope)
-        scope.call, scope.permits = self._call(args), [self._gate]
+        scope.call, scope.activity, scope.permits = self._call(args), self._activity, [self._gate]
         try:
             return self._invoke(args)
         except Exception:
@@ -211,6 +224,13 @@ class ToolCall:
             self._step.shown["arguments"] = masking.mask(args, self._redact, ())
         except Invalid:
             self._step.shown.pop("arguments", None)
+
+
+def source_digest(activity: Callable[..., Any]) -> str:
+    try:
+        return digest(inspect.getsource(activity))
+    except (OSError, TypeError):
+        return ""
 
 
 def _spelled(args: dict[str, Any], name: str) -> str:

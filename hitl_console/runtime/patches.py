@@ -6,7 +6,7 @@ developer's, and nothing that they do with it can switch the journal off.
 
 import logging
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,11 +16,13 @@ from griptape.configs import Defaults
 from griptape.drivers.prompt import BasePromptDriver
 from griptape.drivers.structure_run.local import LocalStructureRunDriver
 from griptape.memory.structure import BaseConversationMemory
+from griptape.mixins import activity_mixin
 from griptape.structures import Structure
 from griptape.tasks import ActionsSubtask, BaseSubtask, BaseTask, PromptTask, StructureRunTask
 from griptape.tokenizers import SimpleTokenizer
 from griptape.tools import BaseTool
-from griptape.utils import J2
+from griptape.utils import J2, j2
+from jinja2 import Environment, FileSystemLoader, Template
 from wrapt import wrap_function_wrapper
 
 from hitl_console.runtime import model_calls, scopes, structures
@@ -43,8 +45,16 @@ def apply() -> None:
         task_class._process_task_input = _task_input
     # Tools would run `pip install -U` in the worker each time that a factory builds them.
     BaseTool.install_dependencies = lambda *_, **__: None
+    # Griptape compiles every template anew for every prompt, which is most of a turn's time.
+    j2.Environment = lambda loader, **options: _environment(*loader.searchpath, **options)
+    activity_mixin.Template = lru_cache(maxsize=1024)(Template)
     # It prints arguments and outputs, redacted or not.
     logging.getLogger(Defaults.logging_config.logger_name).setLevel(logging.CRITICAL)
+
+
+@cache
+def _environment(folder: str, **options: Any) -> Environment:
+    return Environment(loader=FileSystemLoader(folder), **options)
 
 
 def _hook(cls: type, method: str, hook: _Hook) -> None:

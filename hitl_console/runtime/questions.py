@@ -16,7 +16,7 @@ from hitl_console.core.models import Request, RequestStatus, Source
 from hitl_console.core.requests import Draft
 from hitl_console.core.terms import Terms
 from hitl_console.runtime import events
-from hitl_console.runtime.calls import DENIED_ENOUGH
+from hitl_console.runtime.calls import DENIED_ENOUGH, source_digest
 from hitl_console.runtime.markers import open_request, wait_for
 from hitl_console.runtime.outcomes import Decision, RequestExpired
 from hitl_console.runtime.scopes import Scope
@@ -34,6 +34,8 @@ class _Forbidden(RuntimeError):
 def confirm(outer: Scope, summary: str, details: Any, terms: Terms) -> Decision:
     details = to_jsonable_python(details, fallback=str)
     draft = Draft(Source.CONFIRM, str(summary), terms, reason="The tool asks before it goes on.")
+    if activity := next((scope.activity for scope in outer.lineage() if scope.marker), None):
+        draft = replace(draft, code_digest=source_digest(activity))
     if isinstance(details, str):
         draft = replace(draft, preview=details)
     elif details is not None:

@@ -42,6 +42,7 @@ class Scope:
     # The Griptape structure, task, action or driver that this scope is for.
     subject: Any = None
     call: Call | None = None
+    activity: Any = None
     marker: "Marker | None" = None
     # The gates whose bodies this call may enter, each once.
     permits: list[object] = field(default_factory=list)

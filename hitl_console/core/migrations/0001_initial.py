@@ -186,6 +186,7 @@ class Migration(migrations.Migration):
                 ("round", models.PositiveIntegerField(default=0)),
                 ("digest", models.CharField(default="", max_length=64)),
                 ("step_key", models.TextField(default="")),
+                ("code_digest", models.CharField(default="", max_length=64)),
                 ("tool", hitl_console.base.fields.SafeText(default="")),
                 ("activity", hitl_console.base.fields.SafeText(default="")),
                 ("summary", hitl_console.base.fields.SafeText()),

@@ -61,6 +61,8 @@ class Request(models.Model):
     round = models.PositiveIntegerField(default=0)
     digest = models.CharField(max_length=64, default="")
     step_key = models.TextField(default="")
+    # Of the source of the activity that asked, for a `confirm`.
+    code_digest = models.CharField(max_length=64, default="")
 
     tool = SafeText(default="")
     activity = SafeText(default="")
