@@ -5,10 +5,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.conf import settings
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.password_validation import validate_password
 from django.contrib.auth.tokens import default_token_generator
+from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
+from django.utils import timezone
 
 from hitl_console import hints
 from hitl_console.accounts.actors import SHELL, SYSTEM, Actor, actor_for
@@ -75,6 +78,8 @@ def change_user(
         if (after := _access_of(user)) != before:
             log.record("user.changed", actor, {"user": user.username, "before": before, "after": after})
             hints.user_changed(user.pk)
+        if before["active"] and not is_active:
+            _end_sessions(user)
     return user
 
 
@@ -166,6 +171,13 @@ def _lock_everyone() -> dict[int, User]:
     # A query that waited for its locks does not see rows that were added meanwhile.
     list(locked.values_list("pk"))
     return {user.pk: user for user in locked}
+
+
+def _end_sessions(user: User) -> None:
+    """They would otherwise work again once the user is reactivated."""
+    live = Session.objects.filter(expire_date__gt=timezone.now())
+    theirs = [session.pk for session in live if session.get_decoded().get(SESSION_KEY) == str(user.pk)]
+    Session.objects.filter(pk__in=theirs).delete()
 
 
 def _require_unique(user: User, everyone: Iterable[User]) -> None:

@@ -67,6 +67,13 @@ def test_a_deactivated_user_is_signed_out_and_told_why(dana):
     assert "deactivated" not in sign_in(client, password="wrong").text
 
 
+def test_reactivating_a_user_revives_no_session(dana):
+    hers, another = client_of(dana), client_of(users.add_user(actor=SHELL, name="other", roles=[]))
+    for is_active in (False, True):
+        users.change_user(actor=SHELL, user_id=dana.pk, roles=[], teams=[], is_active=is_active, email="")
+    assert (is_signed_in(hers), is_signed_in(another)) == (False, True)
+
+
 def test_a_sign_in_grows_old_until_the_password_is_given_again(dana, monkeypatch):
     client = client_of()
     sign_in(client)

@@ -36,6 +36,7 @@ def test_the_story_runs_from_asking_to_what_the_action_returned(cast):
     assert re.search(r'class="before">.*?300.*?class="after">.*?250', page.text, re.S)
     assert "Shipping is not refunded" in page.text
     assert "Receipt 77" in page.text
+    assert page.text.count("<dt>Arguments</dt>") == 2
 
 
 def test_pages_and_exports_follow_the_filter(cast):

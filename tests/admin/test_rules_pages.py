@@ -1,10 +1,11 @@
 import re
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
 from hitl_console.accounts.actors import SHELL
-from hitl_console.core import rules, trial
+from hitl_console.core import conditions, rules, trial
 from hitl_console.core.models import Rule
 from hitl_console.core.rules import RuleSpec
 from tests.admin.helpers import ask, client_of, decide, events
@@ -116,3 +117,14 @@ def test_a_standing_approval_is_listed_and_revoking_it_brings_people_back(cast, 
     assert client_of(cast.user("finn")).post(revoke).status_code == 302
     engine.decide(engine.request(run))
     assert engine.request(run).arguments["amount"] == 2
+
+
+def test_the_manuals_conditions_hold_when_it_says():
+    manual = (Path(__file__).parents[2] / "docs/rules.md").read_text()
+    examples = re.findall(r"^\| `(.*(?:args|context)\..*)` \|", manual, re.M)
+    risky = {"amount": 500.5, "to": "a@else.org", "paths": ["/tmp/a", "/etc/b"]}, {"tenant": "acme"}
+    harmless = {"amount": 500, "to": "A@Example.COM", "paths": ["/tmp/a"]}, {"tenant": "initech"}
+    results = [
+        (conditions.holds(example, *risky), conditions.holds(example, *harmless)) for example in examples
+    ]
+    assert results == [(True, False)] * 5

@@ -79,7 +79,9 @@ def test_every_page_is_accessible_and_fits_its_screen(cast, engine, bare_stack, 
         for violation in Axe().run(page).response["violations"]:
             if violation["impact"] in ("serious", "critical"):
                 faults.append((name, violation["id"], violation["nodes"][0]["html"]))
-        if page.locator("main").evaluate("main => main.scrollWidth > main.clientWidth"):
+        if page.locator("main, .table-wrap").evaluate_all(
+            "all => all.some(box => box.scrollWidth > box.clientWidth)"
+        ):
             faults.append((name, "scrolls sideways"))
     assert faults == []
 

@@ -1,6 +1,7 @@
 """An audit event as people read it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +9,7 @@ from django.utils.dateparse import parse_datetime
 
 from hitl_console.audit.log import ERASED, REDACTED
 from hitl_console.audit.models import Event
+from hitl_console.base.values import dump_json
 from hitl_console.core.edits import changed_names
 
 _TITLES = {
@@ -29,11 +31,17 @@ _LABELS = {
     "reason": "Why it was held",
     "redact": "Redacted",
 }
+_LASTING = (
+    *("arguments", "preview", "reason", "context", "on_behalf_of", "editable", "redact"),
+    *("risk", "teams", "min_approvals", "expires_at", "escalate_to", "rules"),
+)
 
 
 @dataclass(frozen=True)
 class Entry:
     event: Event
+    # What earlier entries on the same page said, and this one need not repeat.
+    told: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def data(self) -> dict[str, Any]:
@@ -71,6 +79,11 @@ class Entry:
         repeated = {"before", "after"} if self.changes else set()
         if self.event.kind not in ("request.created", "request.rechecked"):
             repeated.add("summary")
+        repeated |= {
+            name
+            for name in self.told.keys() & self.data.keys()
+            if self.told[name] == dump_json(self.data[name])
+        }
         if self.data.get("counted"):
             repeated.add("counted")
         return [
@@ -78,6 +91,16 @@ class Entry:
             for name, value in self.data.items()
             if name not in repeated and value not in (None, "", [], {})
         ]
+
+
+def story_of(events: Iterable[Event]) -> list[Entry]:
+    """The call and its terms are told once, and again only where they change."""
+    entries: list[Entry] = []
+    told: dict[str, str] = {}
+    for event in events:
+        entries.append(entry := Entry(event, told))
+        told = told | {name: dump_json(value) for name, value in entry.data.items() if name in _LASTING}
+    return entries
 
 
 def _label(name: str) -> str:

@@ -18,7 +18,7 @@ from hitl_console.audit.models import Event
 from hitl_console.base import clock
 from hitl_console.base.db import release_connection
 from hitl_console.base.errors import Invalid, NotFound
-from hitl_console.console.admin.entries import Entry
+from hitl_console.console.admin.entries import Entry, story_of
 from hitl_console.console.admin.forms import name_suggestions, render_form
 from hitl_console.console.admin.history_filter import HistoryForm
 from hitl_console.console.viewing import page
@@ -92,7 +92,7 @@ def story(request: HttpRequest, actor: Actor, request_id: UUID) -> HttpResponse:
     about = Q(request_id=subject.pk)
     if subject.run_id:
         about |= Q(run_id=subject.run_id, request_id=None)
-    entries = [Entry(event) for event in Event.objects.filter(about).order_by("seq")]
+    entries = story_of(Event.objects.filter(about).order_by("seq"))
     waited = subject.decided_at and subject.decided_at - subject.created_at
     return render(request, "admin/story.html", {"subject": subject, "entries": entries, "waited": waited})
 

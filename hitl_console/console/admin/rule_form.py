@@ -44,7 +44,7 @@ class DurationField(forms.CharField):
 class RuleForm(Form):
     name = text_field("Name", required=True, placeholder="Large refunds need finance")
     agent = text_field("Agent", "Empty matches every agent.", list="agents")
-    tool = text_field("Tool", "Tool or Tool.activity. Empty matches every tool.", list="tools")
+    tool = text_field("Tool", "Tool or Tool.activity, or empty for all.", list="tools")
     condition = forms.CharField(
         required=False,
         help_text="CEL on args and context. Empty matches every call.",
@@ -67,7 +67,7 @@ class RuleForm(Form):
     min_approvals = forms.IntegerField(
         label="Approvals", initial=1, required=False, help_text="From different people."
     )
-    expires_in = DurationField(label="Deadline", required=False, help_text="Like 30m or 2d. Expiry denies.")
+    expires_in = DurationField(label="Deadline", required=False, help_text="Like 2h. Expiry denies.")
     escalate_to = forms.CharField(label="Escalate to", required=False, widget=forms.Select)
     escalate_after = DurationField(label="Escalate after", required=False, help_text="Like 4h.")
     enabled = forms.BooleanField(label="Switched on", initial=True, required=False)
