@@ -1,1 +1,1 @@
-"""One workload on three systems: some model turns and look-ups, an approval, the action, a last model turn."""
+"""One workload on three systems: model turns and look-ups, an approval, the action, a last model turn."""

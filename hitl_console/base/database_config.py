@@ -23,12 +23,17 @@ def databases(url: str, pool_size: int = 20) -> dict[str, dict[str, Any]]:
         return {"default": config, LEASES: dict(config)}
     options = {
         "connect_timeout": 5,
+        # A server that vanished without a goodbye is noticed in half a minute, not in hours.
+        "keepalives_idle": 15,
+        "keepalives_interval": 5,
+        "tcp_user_timeout": 30_000,
         # A process frozen inside a transaction would otherwise keep the audit head locked for everyone.
         "options": "-c idle_in_transaction_session_timeout=10s",
         **config.get("OPTIONS", {}),
     }
-    pool = {"min_size": 2, "max_size": pool_size, "timeout": 10}
+    # Giving up on reconnecting early makes the next checkout try at once, not after an ever longer pause.
+    pool = {"min_size": 2, "max_size": pool_size, "timeout": 10, "reconnect_timeout": 2}
     return {
-        "default": {**config, "CONN_HEALTH_CHECKS": True, "OPTIONS": {**options, "pool": pool}},
+        "default": {**config, "ENGINE": "hitl_console.base.postgresql", "OPTIONS": {**options, "pool": pool}},
         LEASES: {**config, "OPTIONS": options},
     }

@@ -1,5 +1,6 @@
 """A worker process: Celery's threads take runs, and a few threads of our own keep the promises."""
 
+import gc
 import logging
 import os
 import socket
@@ -69,6 +70,8 @@ class WorkerService:
         self._every(_SWEEP_SECONDS, self._listen_for_pokes)
         self._notifier.start()
         logger.info("Worker ready with %d slots for: %s", self._concurrency, ", ".join(agents) or "no agents")
+        # What was imported lives for good, and scanning it again stalls every thread.
+        gc.freeze()
         self._consume(agents)
         self._host.drain()
         threading.Event().wait()
