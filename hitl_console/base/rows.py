@@ -5,7 +5,7 @@ a model's columns and converters are worked out once. Conditions are SQL that bo
 values are always parameters. Everything off that path uses the ORM.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
 from typing import Any, TypeVar
@@ -18,23 +18,28 @@ M = TypeVar("M", bound=Model)
 
 
 def select(
-    model: type[M], where: str, *values: Any, lock: bool = False, defer: tuple[str, ...] = ()
+    model: type[M], where: str, *values: Any, lock: bool = False, defer: str = "", join: str = ""
 ) -> list[M]:
-    """`where` may end in ORDER BY. SQLite needs no `lock`: a transaction there has the whole database."""
+    """`where` may end in ORDER BY. `defer` names a field to leave out, and `join` a foreign key to follow."""
     db = connections[DEFAULT_DB_ALIAS]
-    start, names, converters = _reading(model, db.vendor, defer)
+    start, names, converters = _reading(model, db.vendor, defer, join)
+    # On SQLite a transaction has the whole database.
     locking = " FOR NO KEY UPDATE" if lock and db.features.has_select_for_update else ""
     with db.cursor() as cursor:
         cursor.execute(f"{start} WHERE {where}{locking}", [_adapted(value, db) for value in values])
-        found = [list(row) for row in cursor.fetchall()]
-    for row in found:
-        for position, column, convert in converters:
-            row[position] = convert(row[position], column, db)
-    return [model.from_db(DEFAULT_DB_ALIAS, names, row) for row in found]
+        found = []
+        for row in map(list, cursor.fetchall()):
+            for position, column, convert in converters:
+                row[position] = convert(row[position], column, db)
+            found.append(model.from_db(db.alias, names, row[: len(names)]))
+            if join:
+                related = getattr(model, join).field.related_model
+                setattr(found[-1], join, related.from_db(db.alias, (), row[len(names) :]))
+    return found
 
 
-def first(model: type[M], where: str, *values: Any, lock: bool = False) -> M | None:
-    return next(iter(select(model, where, *values, lock=lock)), None)
+def first(model: type[M], where: str, *values: Any, **options: Any) -> M | None:
+    return next(iter(select(model, where, *values, **options)), None)
 
 
 def insert(rows: Sequence[Model], *, unique: Sequence[str] = (), or_update: Sequence[str] = ()) -> None:
@@ -64,16 +69,24 @@ def update(row: Model, *names: str) -> None:
 
 
 @cache
-def _reading(model: type[Model], vendor: str, defer: Collection[str]) -> tuple[str, list[str], list[Any]]:
-    db, table = connections[DEFAULT_DB_ALIAS], model._meta.db_table
-    fields = [field for field in model._meta.concrete_fields if field.name not in defer]
+def _reading(model: type[Model], vendor: str, defer: str, join: str) -> tuple[str, list[str], list[Any]]:
+    """The statement up to WHERE, the model's own attributes in it, and each column's converters."""
+    db, source = connections[DEFAULT_DB_ALIAS], model._meta.db_table
+    fields = [field for field in model._meta.concrete_fields if field.name != defer]
+    names = [field.attname for field in fields]
+    if join:
+        key = getattr(model, join).field
+        other = key.related_model._meta
+        source += f" JOIN {other.db_table} ON {other.db_table}.{other.pk.column} = {source}.{key.column}"
+        fields += other.concrete_fields
+    columns = [field.get_col(field.model._meta.db_table) for field in fields]
     converters = [
         (position, column, convert)
-        for position, column in enumerate(field.get_col(table) for field in fields)
+        for position, column in enumerate(columns)
         for convert in db.ops.get_db_converters(column) + column.get_db_converters(db)
     ]
-    columns = ", ".join(f'"{field.column}"' for field in fields)
-    return f"SELECT {columns} FROM {table}", [field.attname for field in fields], converters
+    listed = ", ".join(f'{column.alias}."{column.target.column}"' for column in columns)
+    return f"SELECT {listed} FROM {source}", names, converters
 
 
 def _stored(row: Model, fields: Sequence[Any], db: Any) -> list[Any]:
