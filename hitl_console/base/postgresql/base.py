@@ -13,7 +13,7 @@ from django.db.backends.postgresql import base
 class DatabaseWrapper(base.DatabaseWrapper):
     def get_new_connection(self, conn_params: Any) -> Any:
         connection = super().get_new_connection(conn_params)
-        pool: Any = self.pool
+        pool = self.pool  # type: ignore[attr-defined]
         if pool and _was_hung_up_on(connection):
             pool.drain()
             pool.putconn(connection)

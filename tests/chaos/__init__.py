@@ -1,0 +1,1 @@
+"""A seeded run of the whole console under faults. See docs/performance.md."""

@@ -1,0 +1,74 @@
+"""Keep runs in flight while faults are played, let everything settle, then judge."""
+
+import math
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from unittest import mock
+
+from hitl_console.audit.models import Event
+from hitl_console.core.models import Request, Run
+from hitl_console.testing import _setup
+from tests.chaos.faults import Faults
+from tests.chaos.people import People
+from tests.chaos.verdict import PROMISES
+from tests.support import ledger
+from tests.support.cast import Cast
+from tests.support.servers import Postgres
+from tests.support.stack import ROOT, Stack
+
+RUNS_PER_FAULT = 15
+STUCK_AFTER_SECONDS = 90
+
+
+@dataclass
+class Report:
+    happened: dict[str, int]
+    broken: dict[str, list[str]]
+
+
+def run_chaos(seed, runs, folder):
+    with ExitStack() as cleanup:
+        variables = {ledger.VARIABLE: str(folder / "ledger.jsonl"), "PYTHONPATH": str(ROOT)}
+        cleanup.enter_context(mock.patch.dict(os.environ, variables))
+        postgres = cleanup.enter_context(Postgres(durable=True))
+        url = postgres.create_database("chaos")
+        _setup.migrate(url)
+        cleanup.enter_context(_setup.using_database(url))
+        faults = Faults(seed, cleanup.enter_context(Stack(url, folder)), postgres)
+        with People(seed, Cast(), faults.urls) as people, ThreadPoolExecutor() as background:
+            # Each fault gets its own fresh runs, so it meets some on a machine of any speed.
+            for first in range(0, runs, RUNS_PER_FAULT):
+                starting = background.submit(people.start_runs, range(runs)[first : first + RUNS_PER_FAULT])
+                faults.play_next()
+                starting.result()
+            _wait_while_runs_end()
+        return _judge(people, faults)
+
+
+def _wait_while_runs_end():
+    fewest, progressed_at = math.inf, time.monotonic()
+    while fewest and time.monotonic() - progressed_at < STUCK_AFTER_SECONDS:
+        time.sleep(0.2)
+        if (active := Run.objects.filter(finished_at=None).count()) < fewest:
+            fewest, progressed_at = active, time.monotonic()
+
+
+def _judge(people, faults):
+    actions = ledger.read("action")
+    broken = {promise: list(check(actions, people)) for promise, check in PROMISES.items()}
+    broken["No process died by itself"] = [f"process {process.pid}" for process in faults.died_unasked()]
+    happened = {
+        "runs": len(people.runs),
+        "actions": len(actions),
+        "votes acknowledged": sum(vote.status == 200 for vote in people.votes),
+        "votes that lost a race": sum(vote.status == 409 for vote in people.votes),
+        "votes with no reply": sum(vote.status is None for vote in people.votes),
+        "runs taken from a worker": Event.objects.filter(kind="run.reclaimed").count(),
+        "recovery requests": Request.objects.filter(kind="recovery").count(),
+        "actions run again": len(actions) - len({action["order"] for action in actions}),
+        **faults.done,
+    }
+    return Report(happened, broken)

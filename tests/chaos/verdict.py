@@ -1,0 +1,103 @@
+"""The promises, judged from the tools' ledger and the people's own record. Each check yields what broke.
+
+The console's tables are read only to see whether they still hold what the console acknowledged.
+"""
+
+from collections import Counter, defaultdict
+
+from hitl_console.audit import verify
+from hitl_console.audit.models import Event
+from hitl_console.core.models import Request, Run, Vote
+
+
+def unapproved_actions(actions, people):
+    votes = _by_order(people.votes)
+    for action in actions:
+        order, amount = action["order"], action["amount"]
+        before = [vote for vote in votes[order] if vote.sent_at < action["at"] and vote.status in (200, None)]
+        approvers = {vote.person for vote in before if (vote.action, vote.amount) == ("approve", amount)}
+        if len(approvers) < _quorum(people, order):
+            yield f"{order} ran for {amount}, approved by {sorted(approvers) or 'nobody'}"
+        if any(vote.action == "deny" and vote.status == 200 for vote in votes[order]):
+            yield f"{order} ran although it was denied"
+
+
+def repeated_actions(actions, people):
+    votes, keys = _by_order(people.votes), defaultdict(list)
+    for action in actions:
+        keys[action["order"]].append(action["key"])
+    for order, used in keys.items():
+        retriers = defaultdict(set)
+        for vote in votes[order]:
+            if vote.action == "retry" and vote.status in (200, None):
+                retriers[vote.request["id"]].add(vote.person)
+        retries = sum(len(persons) >= _quorum(people, order) for persons in retriers.values())
+        if len(set(used)) > 1:
+            yield f"{order} ran under {len(set(used))} idempotency keys"
+        if len(used) > 1 + retries and people.activities[order] != "pay_idempotently":
+            yield f"{order} ran {len(used)} times, with {retries} retries chosen"
+
+
+def lost_decisions(actions, people):
+    acknowledged = [vote for vote in people.votes if vote.status == 200]
+    stored = {
+        (str(pk), *rest) for pk, *rest in Vote.objects.values_list("request", "user__username", "action")
+    }
+    for vote in acknowledged:
+        if (vote.request["id"], vote.person, vote.action) not in stored:
+            yield f"{vote.person}'s {vote.action} of {vote.order} is gone"
+
+    deciding = [vote for vote in acknowledged if vote.reply["status"] != "pending"]
+    winners = Counter(vote.request["id"] for vote in deciding)
+    statuses = {str(pk): status for pk, status in Request.objects.values_list("pk", "status")}
+    succeeded = {str(pk) for pk in Run.objects.filter(status="succeeded").values_list("pk", flat=True)}
+    accounted_for = {action["order"] for action in actions} | {
+        vote.order for vote in people.votes if vote.action.startswith("mark_") and vote.status in (200, None)
+    }
+    for vote in deciding:
+        request, told = vote.request, vote.reply["status"]
+        if winners[request["id"]] > 1:
+            yield f"{vote.person} and another were both told that they decided {vote.order}"
+        if statuses.get(request["id"]) != told:
+            yield f"{vote.order} was {told}, and is now {statuses.get(request['id'])}"
+        if told == "approved" and request["run_id"] in succeeded and vote.order not in accounted_for:
+            yield f"{vote.order} was approved and never ran"
+
+
+def stuck_runs(actions, people):
+    runs = {str(run.pk): run for run in Run.objects.all()}
+    for run_id in runs.keys() ^ set(people.runs.values()):
+        yield f"run {run_id} is {'one that nobody was told of' if run_id in runs else 'gone'}"
+    for run_id, run in runs.items():
+        if not (run.status == "succeeded" or (run.status == "cancelled" and run_id in people.cancelled)):
+            yield f"run {run_id} is {run.status}. {run.error or ''}"
+
+
+def broken_audit(actions, people):
+    if fault := verify.verify().fault:
+        yield fault
+    events = Event.objects.filter(kind="request.voted").values_list("request_id", "actor", "outcome")
+    recorded = {(str(request), *rest) for request, *rest in events}
+    for vote in people.votes:
+        if vote.status == 200 and (vote.request["id"], vote.person, vote.action) not in recorded:
+            yield f"{vote.person}'s {vote.action} of {vote.order} is not in the log"
+
+
+PROMISES = {
+    "No action without approval": unapproved_actions,
+    "None twice unless a person chose to retry": repeated_actions,
+    "No acknowledged decision lost": lost_decisions,
+    "No run stuck": stuck_runs,
+    "The audit chain whole": broken_audit,
+}
+
+
+def _quorum(people, order):
+    return 2 if people.activities[order] == "pay_by_quorum" else 1
+
+
+def _by_order(votes):
+    grouped = defaultdict(list)
+    for vote in votes:
+        grouped[vote.order].append(vote)
+    return grouped
