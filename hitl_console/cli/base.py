@@ -1,9 +1,10 @@
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError
-from django.db import OperationalError, connection
+from django.db import OperationalError, connection, connections
 from django.db.migrations.executor import MigrationExecutor
 
+from hitl_console.base.database_config import LEASES
 from hitl_console.base.errors import Problem
 
 
@@ -26,6 +27,7 @@ class ConsoleCommand(BaseCommand):
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
+            _require_server()
             if self.needs_tables:
                 _require_tables()
             return super().execute(*args, **options)
@@ -34,6 +36,13 @@ class ConsoleCommand(BaseCommand):
         except OperationalError as error:
             cause = str(error).strip().splitlines()[0]
             raise CommandError(f"Cannot use the database: {cause}. Check HITL_DATABASE_URL.") from None
+
+
+def _require_server() -> None:
+    """Without the pool, which would hide the cause behind ten seconds of retries."""
+    if connection.vendor != "sqlite":
+        connections[LEASES].ensure_connection()
+        connections[LEASES].close()
 
 
 def _require_tables() -> None:

@@ -116,7 +116,8 @@ def _vote(request: Request, actor: Actor, action: str, feedback: str, note: str,
     others = valid_votes(request, action) if request.min_approvals > 1 else []
     if any(vote.user_id == actor.user_id for vote in others):
         raise Conflict("already_voted", "Your vote is counted. This request needs another person's.")
-    request.votes.filter(user=actor.user_id, void=False).update(void=True)
+    if request.min_approvals > 1:
+        request.votes.filter(user=actor.user_id, void=False).update(void=True)
     vote = Vote.objects.create(
         request=request,
         user_id=actor.user_id,

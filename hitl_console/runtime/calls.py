@@ -111,7 +111,7 @@ class ToolCall:
         return self._follow(self._open(draft, request))
 
     def _refusal_that_new_code_might_ignore(self) -> Request | None:
-        """A refused `confirm` goes back to the code that asked. After a deploy, that code may no longer ask."""
+        """A refused `confirm` goes back to the code that asked, which after a deploy may no longer ask."""
         asked = [request for request in self._attempt.known_requests() if request.step_key == self._scope.key]
         last = max(asked, key=lambda request: request.created_at, default=None)
         if last and last.code_digest and last.status in (RequestStatus.DENIED, RequestStatus.EXPIRED):

@@ -22,6 +22,7 @@ from griptape.drivers.vector.local import LocalVectorStoreDriver
 
 from hitl_console.base import clock
 from hitl_console.base.database_config import databases
+from hitl_console.runtime.scripted import ScriptedPromptDriver
 
 _SETTINGS = "hitl_console.settings"
 
@@ -87,7 +88,9 @@ def offline() -> Iterator[None]:
     before = Defaults._drivers_config
     embeddings = _ConstantEmbeddings()
     Defaults.drivers_config = DriversConfig(
-        embedding_driver=embeddings, vector_store_driver=LocalVectorStoreDriver(embedding_driver=embeddings)
+        prompt_driver=ScriptedPromptDriver([]),
+        embedding_driver=embeddings,
+        vector_store_driver=LocalVectorStoreDriver(embedding_driver=embeddings),
     )
     try:
         with override_settings(HITL_REDIS_URL=""):
