@@ -1,0 +1,42 @@
+"""Running `hitl-console` as a user would: in a folder of their own, with none of our settings."""
+
+import os
+import subprocess
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+from hitl_console.cli import processes, redis_server
+from tests.support.waiting import wait_until
+
+
+def user_environment(**env):
+    ours = ("HITL_DATA_DIR", "DJANGO_", "PYTEST_", "VIRTUAL_ENV")
+    return {name: value for name, value in os.environ.items() if not name.startswith(ours)} | env
+
+
+def run(folder, *arguments, input="", **env):
+    command = processes.own_command(*arguments)
+    return subprocess.run(
+        command, cwd=folder, env=user_environment(**env), input=input, capture_output=True, text=True
+    )
+
+
+@contextmanager
+def serving(folder, verb, program=None, **env):
+    """`up` or `demo`, once it has said that it runs. Gives its `process`, `url` and `output()`."""
+    port, log = redis_server.free_port(), folder / f"{verb}.log"
+    command = [*(program or processes.own_command()), verb, "--port", str(port)]
+    with (
+        log.open("wb") as file,
+        subprocess.Popen(
+            command, cwd=folder, env=user_environment(**env), stdout=file, stderr=file
+        ) as process,
+    ):
+        try:
+            wait_until(lambda: "Ctrl-C" in log.read_text() or process.poll() is not None, timeout=180)
+            assert process.poll() is None, log.read_text()
+            yield SimpleNamespace(
+                process=process, port=port, url=f"http://127.0.0.1:{port}", output=log.read_text
+            )
+        finally:
+            process.terminate()
