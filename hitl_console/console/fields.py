@@ -25,6 +25,7 @@ class Field:
     choices: tuple[Any, ...]
     label: str
     help: str
+    may_be_empty: bool = True
 
     @property
     def key(self) -> str:
@@ -74,7 +75,7 @@ class Field:
             return None
         if not self.required:
             return ABSENT
-        if self.kind == "string":
+        if self.kind == "string" and self.may_be_empty:
             return ""
         raise ValueError("Pick one of the choices." if self.choices else "Fill this in.")
 

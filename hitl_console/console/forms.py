@@ -49,17 +49,15 @@ class AnswerForm:
 
     def read(self, typed: Mapping[str, Any]) -> Any:
         values = read_fields(self.every_field, typed)
-        # Beside two buttons, text is a remark that may stay empty.
-        missing = [f for f in self.fields if values[f.name] == "" and f.initial is ABSENT and not f.choices]
-        if missing and not self.verdict:
-            raise _refusal({field.name: "Fill this in." for field in missing})
         return values["answer"] if self.bare else _present(values)
 
 
 def answer_form(request: Request) -> AnswerForm:
     schema, _ = simplified(request.schema, request.schema)
     if "properties" not in schema:
-        return AnswerForm([make_field("answer", schema, request.schema, required=True)], bare=True)
+        return AnswerForm(
+            [_insisting(make_field("answer", schema, request.schema, required=True))], bare=True
+        )
     fields = []
     for name, described in schema["properties"].items():
         default = described.get("default", ABSENT) if isinstance(described, dict) else ABSENT
@@ -68,7 +66,8 @@ def answer_form(request: Request) -> AnswerForm:
         fields.append(make_field(name, described, request.schema, initial=default, required=required))
     booleans = [field for field in fields if field.kind == "boolean" and len(field.choices) == 2]
     if len(booleans) != 1:
-        return AnswerForm(fields)
+        return AnswerForm([_insisting(field) for field in fields])
+    # Beside two buttons, text is a remark that may stay empty.
     verdict = replace(booleans[0], initial=ABSENT, required=True, nullable=False, choices=(True, False))
     return AnswerForm([field for field in fields if field is not booleans[0]], verdict)
 
@@ -83,7 +82,8 @@ def read_fields(fields: Iterable[Field], typed: Mapping[str, Any]) -> dict[str, 
         except (ValueError, Invalid) as error:
             errors[field.name] = str(error)
     if errors:
-        raise _refusal(errors)
+        message = " ".join(f"{name}: {error}" for name, error in errors.items())
+        raise Invalid("invalid", message, fields=errors)
     return values
 
 
@@ -94,8 +94,8 @@ def beside_fields(problem: Invalid, fields: Iterable[Field]) -> Invalid:
     return Invalid(problem.code, problem.message, fields=messages)
 
 
-def _refusal(errors: dict[str, str]) -> Invalid:
-    return Invalid("invalid", " ".join(f"{name}: {error}" for name, error in errors.items()), fields=errors)
+def _insisting(field: Field) -> Field:
+    return replace(field, may_be_empty=field.initial is not ABSENT)
 
 
 def _required(schema: dict[str, Any]) -> list[str]:

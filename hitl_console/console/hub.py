@@ -49,7 +49,7 @@ class Hub:
         self._has_hints, self._has_uncounted = asyncio.Event(), asyncio.Event()
         self._tasks: list[asyncio.Task[None]] = []
         self._channel = ""
-        self._heard_at = time.monotonic()
+        self._unheard_pulses = 0
         self._health: dict[str, Any] = {}
 
     async def join(self, viewer: Viewer) -> None:
@@ -76,7 +76,7 @@ class Hub:
             self._channel = channel
             await self._tell_all(_CATCH_UP)
         hint = await layer.receive(self._channel)
-        self._heard_at = time.monotonic()
+        self._unheard_pulses = 0
         for topic, ids in self._hinted.items():
             if isinstance(hint, dict) and isinstance(hint.get(topic), list):
                 ids.update(map(str, hint[topic]))
@@ -114,7 +114,8 @@ class Hub:
     async def _pulse(self) -> None:
         """The channel layer tells nobody when Redis was away, so listen for our own echo."""
         was_delayed = self._health.get("delayed", False)
-        delayed = time.monotonic() - self._heard_at > 3 * _PULSE_SECONDS
+        delayed = self._unheard_pulses >= 2
+        self._unheard_pulses += 1
         if self._viewers:
             has_worker = await from_database(catalogue.live_workers().exists)
             health = {"type": "health", "has_worker": has_worker, "delayed": delayed}

@@ -48,7 +48,7 @@ function arrange(card) {
   const form = formOf(card);
   const show = (selector, visible) => form.querySelectorAll(selector).forEach((part) => { part.hidden = !visible; });
   if ("closed" in form.dataset) {
-    showUnsent(form);
+    if (!form.ariaBusy) showUnsent(form);
     return;
   }
   const { mode, feedback, note } = form.elements;
@@ -62,7 +62,7 @@ function arrange(card) {
   show("[data-unread]", !denying && unread(card));
   show("[data-unsent]", false);
   form.querySelector("[value=deny]")?.toggleAttribute("data-sends", denying);
-  form.querySelector("[value=approve]")?.toggleAttribute("data-sends", !denying && Boolean(edited || mode.value));
+  form.querySelector("[value=approve]")?.toggleAttribute("data-sends", !denying && edited);
   for (const button of form.querySelectorAll("[data-guarded]")) {
     button.ariaDisabled = String(waking.has(card) || Boolean(unread(card)));
   }

@@ -6,7 +6,7 @@ const UNITS = [[86400, "d"], [3600, "h"], [60, "m"], [1, "s"]];
 
 function relative(moment) {
   const seconds = (moment - Date.now()) / 1000;
-  if (seconds < 1 && seconds > -60) return "now";
+  if (seconds < 1 && seconds > -60) return "just now";
   const [size, unit] = UNITS.find(([size]) => Math.abs(seconds) >= size);
   const amount = Math.floor(Math.abs(seconds) / size) + unit;
   return seconds > 0 ? `in ${amount}` : `${amount} ago`;

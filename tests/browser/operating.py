@@ -1,0 +1,62 @@
+"""Working the inbox as a person does."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.console.visiting import session_cookie, visitor
+
+
+@pytest.fixture
+def visit(browser, bare_stack, cast):
+    """`visit("olive", path)` gives a live page. Any script error or breach of the CSP fails the test."""
+    contexts, faults = [], []
+
+    def open_page(name, path="/", *, recent=True, **options):
+        contexts.append(browser.new_context(base_url=bare_stack.url, **options))
+        contexts[-1].add_cookies(
+            [{**session_cookie(visitor(cast, name, recent=recent)), "url": bare_stack.url}]
+        )
+        page = contexts[-1].new_page()
+        page.set_default_timeout(60_000)
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.goto(path)
+        expect(page.locator("#connection")).to_have_text("Live")
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+def row(page, request):
+    return page.locator(f'.row[data-id="{request.pk}"]')
+
+
+def card(page, request):
+    return page.locator(f'[data-request="{request.pk}"]')
+
+
+def show(page, request):
+    row(page, request).get_by_role("link").click()
+    expect(card(page, request)).to_be_visible()
+    return card(page, request)
+
+
+def approve_button(page):
+    return page.locator("#detail [value=approve]")
+
+
+def press_when_awake(page, key):
+    expect(page.locator("#detail:not([inert]) [data-guarded]").first).to_be_enabled()
+    page.keyboard.press(key)
+
+
+def verdict(page):
+    return page.locator("#detail .verdict")
+
+
+def status_of(request):
+    request.refresh_from_db()
+    return request.status

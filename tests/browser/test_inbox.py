@@ -1,0 +1,245 @@
+import re
+import threading
+
+import pytest
+from playwright.sync_api import expect
+
+from hitl_console.core import external
+from hitl_console.core.models import Request
+from tests.browser.operating import approve_button, card, press_when_awake, row, show, status_of, verdict
+from tests.browser.operating import visit as visit
+from tests.console.visiting import ask
+from tests.support.cast import PASSWORD
+from tests.support.engine import decide
+
+pytestmark = pytest.mark.databases("sqlite")
+
+# Both steps run in one task of the page, so no timer can fire between them however slow the machine.
+PRESS_A_AS_SOON_AS = """(selector) => new Promise((done) => new MutationObserver((_, observer) => {
+    if (!document.querySelector(selector)) return;
+    observer.disconnect();
+    document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "a", bubbles: true}));
+    document.querySelector("#detail [value=approve]").click();
+    done();
+}).observe(document.body, {childList: true, subtree: true}))"""
+
+
+@pytest.fixture(autouse=True)
+def _web(bare_stack):
+    bare_stack.start_web()
+
+
+def posts_of(page):
+    sent = []
+    page.on("request", lambda request: request.url.endswith("/decide/") and sent.append(request.url))
+    return sent
+
+
+def test_of_two_racing_operators_one_wins_and_the_other_is_told(visit, cast):
+    request, other = ask(cast, "Raced"), ask(cast, "Other")
+    olive, oscar, watcher = visit("olive"), visit("oscar"), visit("fay")
+    watcher.keyboard.type("dhalf a thou")
+    held = []
+    for page in (olive, oscar):
+        page.route("**/decide/", lambda route: held.append(route))
+    press_when_awake(olive, "a")
+    oscar.keyboard.type("dToo much")
+    oscar.keyboard.press("Control+Enter")
+    for page in (olive, oscar):
+        expect(page.locator(".controls")).to_have_attribute("aria-busy", "true")
+        expect(verdict(page)).to_have_count(0)
+    while len(held) < 2:
+        olive.wait_for_timeout(10)
+    for route in held:
+        route.continue_()
+
+    expect(verdict(watcher)).to_be_visible()
+    outcome = f"{status_of(request).capitalize()} by {request.decided_by}"
+    assert request.votes.count() == 1
+    for page in (olive, oscar, watcher):
+        expect(verdict(page)).to_contain_text(outcome)
+        expect(page.locator(".row").first).to_contain_text(outcome)
+        expect(approve_button(page)).to_have_count(0)
+    loser = oscar if request.decided_by == "olive" else olive
+    expect(loser.get_by_role("alert")).to_contain_text(f"already {outcome.lower()}")
+
+    watcher.keyboard.type("ght, just a moment")
+    expect(watcher.get_by_label("Your draft")).to_have_value("half a thou")
+    expect(card(watcher, request)).to_be_visible()
+    assert status_of(other) == "pending"
+
+
+def test_twenty_are_decided_by_keyboard_while_more_arrive_and_each_key_acts_on_what_was_shown(visit, cast):
+    for number in range(5):
+        ask(cast, f"First {number}")
+    page, wanted = visit("olive"), {}
+    for number in range(20):
+        summary = page.locator("#detail .summary").inner_text()
+        arrivals = threading.Thread(target=lambda n=number: [ask(cast, f"Later {n}{c}") for c in "ab"])
+        arrivals.start()
+        if number % 2:
+            page.keyboard.type(f"dNot {summary}, as I said")
+            page.keyboard.press("Control+Enter")
+            wanted[summary] = ("denied", f"Not {summary}, as I said")
+        else:
+            press_when_awake(page, "a")
+            wanted[summary] = ("approved", "")
+        expect(verdict(page)).to_contain_text(wanted[summary][0].capitalize())
+        arrivals.join()
+        expect(page.locator(".row")).to_have_count(7 + 2 * number)
+        page.keyboard.press("j")
+        expect(page.locator("#detail .summary")).not_to_have_text(summary)
+    decided = Request.objects.exclude(status="pending")
+    assert {each.summary: (each.status, each.feedback) for each in decided} == wanted
+    assert len(wanted) == 20
+    in_order = list(Request.objects.order_by("created_at").values_list("summary", flat=True))
+    assert page.locator(".row .headline").all_inner_texts() == in_order
+    expect(page).to_have_title(re.compile(r"^\(25\) Inbox"))
+    page.keyboard.press("c")
+    expect(page.locator(".row")).to_have_count(25)
+
+
+def test_approve_ignores_keys_and_clicks_that_were_not_meant_for_it(visit, cast):
+    ask(cast)
+    second = ask(cast, "Second", min_approvals=2)
+    page = visit("olive")
+    sent = posts_of(page)
+
+    expect(approve_button(page)).to_be_enabled()
+    expect(approve_button(page)).not_to_be_focused()
+    key = "(keys) => keys.forEach((key) => document.body.dispatchEvent(new KeyboardEvent('keydown', {...key, bubbles: true})))"
+    page.evaluate(key, [{"key": "a", "repeat": True}, {"key": "a", "ctrlKey": True}])
+    page.evaluate(key, [{"key": letter} for letter in "what"])
+
+    expect(approve_button(page)).to_be_enabled()
+    page.evaluate(f"() => {{ window.pressed = ({PRESS_A_AS_SOON_AS})('[data-request=\"{second.pk}\"]') }}")
+    page.evaluate(key, [{"key": "j"}, {"key": "a"}])
+    page.evaluate("pressed")
+
+    expect(approve_button(page)).to_be_enabled()
+    page.evaluate(f"() => {{ window.pressed = ({PRESS_A_AS_SOON_AS})('[data-version=\"2\"]') }}")
+    decide(cast.actor("oscar"), second, arguments={"order": "A-1", "amount": 5000})
+    page.evaluate("pressed")
+    expect(page.get_by_role("alert")).to_contain_text("just edited")
+
+    expect(approve_button(page)).to_be_enabled()
+    page.keyboard.type("ea\n")
+    page.keyboard.press("Escape")
+    page.keyboard.type("/a")
+    expect(page).to_have_url(re.compile(rf"{second.pk}/\?q=a$"))
+    assert sent == []
+
+    page.get_by_role("button", name="Discard edits").click()
+    page.keyboard.press("Escape")
+    expect(approve_button(page)).to_be_enabled()
+    page.evaluate(key, [{"key": "ф", "code": "KeyA"}])
+    expect(verdict(page)).to_contain_text("Approved by oscar, olive")
+
+
+def test_after_a_restart_the_page_catches_up_and_keeps_its_draft(visit, bare_stack, cast):
+    request, gone = ask(cast), ask(cast, "Decided meanwhile")
+    page = visit("olive")
+    page.keyboard.type("dHalf a thought")
+    bare_stack.kill(bare_stack.web)
+    expect(page.locator("#connection")).to_have_text("Reconnecting")
+    page.keyboard.press("Control+Enter")
+    expect(page.get_by_role("alert")).to_contain_text("Your draft is kept")
+    missed = ask(cast, "Asked meanwhile")
+    decide(cast.actor("oscar"), gone)
+
+    bare_stack.start_web()
+    expect(page.locator("#connection")).to_have_text("Live")
+    expect(row(page, missed)).to_be_visible()
+    expect(row(page, gone)).to_contain_text("Approved by oscar")
+    page.keyboard.type(", finished")
+    page.reload()
+    page.get_by_role("button", name="Send denial").click()
+    expect(verdict(page)).to_contain_text("Denied by olive")
+    assert Request.objects.get(pk=request.pk).feedback == "Half a thought, finished"
+
+    show(page, missed).get_by_role("button", name="Deny").click()
+    page.get_by_role("button", name="Half a thought, finished").click()
+    expect(page.get_by_label("Feedback for the agent")).to_have_value("Half a thought, finished")
+
+
+def test_a_high_risk_edit_survives_a_mistake_and_a_new_sign_in_and_keeps_its_types(visit, cast):
+    untouched = {"body": "\n a\r\nb\rc ", "rate": 2.0, "big": 2**70, "zip": "007", "none": None}
+    request = ask(cast, arguments={"amount": 50, **untouched}, risk="high")
+    page = visit("olive", recent=False)
+    page.keyboard.press("e")
+    amount = page.get_by_label("amount")
+    amount.fill("1,000")
+    expect(page.locator(".field", has=amount)).to_contain_text("could be thousands or decimals")
+    expect(amount).to_have_value("1,000")
+    amount.fill(" 1 000 ")
+    expect(page.locator(".diff")).to_have_text(re.compile(r"amount.*50.*1000", re.S))
+
+    page.get_by_role("link", name="Confirm it is you").click()
+    page.get_by_label("Password", exact=True).fill(PASSWORD)
+    page.keyboard.press("Enter")
+    expect(amount).to_have_value(" 1 000 ")
+    page.get_by_role("button", name="Approve with edits").click()
+    expect(verdict(page)).to_contain_text("Approved by olive")
+    assert repr(Request.objects.get().raw_arguments) == repr({"amount": 1000, **untouched})
+
+    external.start(actor=cast.actor("rita"), request_id=request.pk)
+    external.finish(actor=cast.actor("rita"), request_id=request.pk, failed=False, result="Paid out")
+    expect(page.locator(".controls")).to_contain_text(re.compile(r"Succeeded\s+Paid out"))
+
+
+def test_filters_have_addresses_and_bulk_gives_a_result_for_each(visit, cast):
+    ask(cast, "Pay rent")
+    ask(cast, "Pay ransom", risk="high")
+    spared = ask(cast, "Book a hotel")
+    page = visit("olive")
+    page.keyboard.type("/pay")
+    expect(page.locator(".row")).to_have_count(2)
+    ask(cast, "Book a taxi")
+    ask(cast, "Pay wages")
+    expect(page.locator(".row .headline")).to_have_text(["Pay rent", "Pay ransom", "Pay wages"])
+    page.reload()
+    expect(page.locator(".row")).to_have_count(3)
+
+    page.keyboard.type("xjx")
+    page.keyboard.press("Shift+A")
+    dialog = page.get_by_role("dialog")
+    expect(dialog).to_contain_text("Left out. High risk")
+    dialog.get_by_role("button", name="Approve 1").click()
+    expect(dialog.get_by_role("listitem")).to_have_text(
+        [re.compile(r"rent\s+Approved"), re.compile("Not decided")]
+    )
+    page.keyboard.press("Escape")
+    expect(page.locator(".row").first).to_contain_text("Approved")
+
+    page.get_by_label("Select all").check()
+    page.get_by_role("button", name="Deny…").click()
+    dialog.get_by_label("Feedback for the agent").fill("Not this month")
+    dialog.get_by_role("button", name="Deny 2").click()
+    expect(dialog).to_contain_text("2 of 2 recorded")
+    assert Request.objects.filter(feedback="Not this month").count() == 2
+    assert status_of(spared) == "pending"
+
+
+def test_a_burst_fills_one_page_and_notifies_only_those_who_asked(visit, cast):
+    spy = """() => {
+        window.told = [];
+        window.Notification = class { static permission = "granted"; static requestPermission() {}
+            constructor(_, {body}) { told.push(body) } };
+        document.hasFocus = () => false;
+    }"""
+    page, quiet = visit("olive"), visit("oscar")
+    for each in (page, quiet):
+        each.evaluate(spy)
+    page.get_by_role("button", name="Desktop notifications").click()
+    expect(page.get_by_role("button", name="Desktop notifications")).to_have_attribute("aria-pressed", "true")
+    expect(page.get_by_text("Nothing is waiting for you")).to_be_visible()
+    for number in range(70):
+        ask(cast, f"Number {number}")
+    for each in (page, quiet):
+        expect(each.locator("#pending-count")).to_have_text("70")
+        expect(each.get_by_role("link", name="Next page")).to_be_visible()
+        expect(each.locator(".row")).to_have_count(50)
+        expect(each.locator("[data-request]")).to_have_count(0)
+    assert (page.evaluate("told[0]"), quiet.evaluate("told")) == ("Number 0", [])
+    page.get_by_role("link", name="Next page").click()
+    expect(page.locator(".row")).to_have_count(20)
