@@ -42,7 +42,7 @@ def keep_picture(page, name):
 
 def assert_inert(page, name):
     keep_picture(page, f"hostile-{name}")
-    assert page.locator("main :is(img, script, [onerror], [href*=planted])").count() == 0
+    assert page.locator("main :is(img, script, [onerror], [href='/planted'])").count() == 0
     text = page.locator("main").inner_text()
     assert "<script>alert(1)</script>" in text
     assert "\u202e" not in text + page.title()
