@@ -13,9 +13,13 @@ _django = get_asgi_application()
 
 # These import models, which needs Django set up.
 from hitl_console.api.asgi import with_long_polls  # noqa: E402
+from hitl_console.api.threads import with_api_threads  # noqa: E402
 from hitl_console.console.admin.pacing import with_back_pressure  # noqa: E402
 from hitl_console.console.sockets import PageSocket  # noqa: E402
 
 application = ProtocolTypeRouter(
-    {"http": with_back_pressure(with_long_polls(_django)), "websocket": PageSocket.as_asgi()}
+    {
+        "http": with_back_pressure(with_long_polls(with_api_threads(_django))),
+        "websocket": PageSocket.as_asgi(),
+    }
 )

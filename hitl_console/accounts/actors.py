@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from hitl_console.accounts.models import Role, User
+from hitl_console.accounts.models import Role, Team, User
+from hitl_console.base import rows
 from hitl_console.base.errors import Forbidden
 
 
@@ -39,9 +40,15 @@ def actor_for(user: User, via: str, *, attentive: bool = False, narrowed_to: Ite
         user_id=user.pk,
         email=user.email,
         roles=roles & (implied_roles(narrowed_to) or roles),
-        teams=frozenset(team.name for team in user.teams.all()),
+        teams=frozenset(team.name for team in _teams_of(user)),
         attentive=attentive,
     )
+
+
+def _teams_of(user: User) -> Iterable[Team]:
+    if "teams" in getattr(user, "_prefetched_objects_cache", ()):
+        return user.teams.all()
+    return rows.select(Team, "id IN (SELECT team_id FROM accounts_user_teams WHERE user_id = %s)", user.pk)
 
 
 SYSTEM = Actor("system", "system")

@@ -1,5 +1,5 @@
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -119,9 +119,15 @@ def shown(actor: Actor, row: models.Request) -> Request:
     return _all_shown(actor, [row])[0]
 
 
+def _votes_on(rows: Sequence[models.Request]) -> Iterable[models.Vote]:
+    if len(rows) == 1:
+        return decisions.cast_votes(rows[0])
+    return models.Vote.objects.filter(request__in=rows, void=False).select_related("user")
+
+
 def _all_shown(actor: Actor, rows: Sequence[models.Request]) -> list[Request]:
     votes: dict[UUID, list[models.Vote]] = defaultdict(list)
-    for vote in models.Vote.objects.filter(request__in=rows, void=False).select_related("user"):
+    for vote in _votes_on(rows):
         votes[vote.request_id].append(vote)
     for row in rows:
         if row.is_pending and votes[row.pk]:

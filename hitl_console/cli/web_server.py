@@ -1,5 +1,6 @@
 """Daphne, with a limit on bodies: by itself it reads any body in full before Django can refuse it."""
 
+import gc
 import json
 
 from daphne import http_protocol
@@ -60,6 +61,8 @@ def serve(host: str, port: int) -> None:
     from hitl_console.asgi import application
 
     http_protocol.WebRequest = _LimitedRequest
+    # What was imported lives for good, and scanning it again stalls every thread.
+    gc.freeze()
     endpoints = build_endpoint_description_strings(host=host, port=port)
     Server(
         application, endpoints=[f"{endpoint}:backlog=1024" for endpoint in endpoints], server_name=""

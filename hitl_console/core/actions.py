@@ -8,13 +8,20 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
-
 from hitl_console.accounts.actors import SYSTEM, Actor
 from hitl_console.audit import log
+from hitl_console.base import rows
 from hitl_console.base.db import transaction
 from hitl_console.core import access, decisions, journal, masking, policy, requests, waking
-from hitl_console.core.locks import Lease, LeaseLost, has_live_worker, lock_leased_run, lock_run, request_in
+from hitl_console.core.locks import (
+    Lease,
+    LeaseLost,
+    has_live_worker,
+    lock_leased_run,
+    lock_run,
+    request_in,
+    requests_of,
+)
 from hitl_console.core.models import Effect, Execution, Kind, Request, Run, RunStatus, Step, StepState
 
 _UNDER_WAY = (Execution.RUNNING, Execution.UNKNOWN)
@@ -56,7 +63,7 @@ def use_approval(request: Request, author: Actor, call_args: dict[str, Any] | No
         requests.cancel(request, author, obstacle.reason)
         return obstacle
     request.execution_status = Execution.RUNNING
-    request.save(update_fields=["execution_status"])
+    rows.update(request, "execution_status")
     requests.record(
         "action.started", author, request, {"summary": request.summary, "arguments": request.arguments}
     )
@@ -94,7 +101,7 @@ def note_crash(lease: Lease, step_key: str, *, repeating: bool) -> list[Request]
     """Record that the action's worker was lost. Gives the requests that had let it start."""
     with transaction():
         run = lock_leased_run(lease)
-        granted = list(_under_way(run, step_key))
+        granted = _under_way(run, step_key)
         for request in granted:
             if repeating:
                 requests.record("action.restarted", SYSTEM, request, {"summary": request.summary})
@@ -105,7 +112,7 @@ def note_crash(lease: Lease, step_key: str, *, repeating: bool) -> list[Request]
 
 def note_cut_off(run: Run) -> None:
     """The locked run has ended. Only after a cancel may an action still be at work and report."""
-    for request in run.requests.filter(execution_status=Execution.RUNNING):
+    for request in requests_of(run, "execution_status = %s", Execution.RUNNING):
         marker = journal.find_step(run.pk, request.step_key)
         if not (run.status == RunStatus.CANCELLED and marker and marker.state == StepState.STARTED):
             _lose_track(request)
@@ -118,7 +125,9 @@ def permit_retry(lease: Lease, recovery_id: UUID, marker: Step) -> bool:
         if use_approval(request_in(run, recovery_id), SYSTEM, None):
             return False
         _mark(run, marker, StepState.PAUSED)
-        _under_way(run, marker.key).update(execution_status=Execution.RUNNING)
+        for request in _under_way(run, marker.key):
+            request.execution_status = Execution.RUNNING
+            rows.update(request, "execution_status")
     return True
 
 
@@ -145,7 +154,7 @@ def drop_waits(lease: Lease, step_key: str) -> None:
 def report(request: Request, author: Actor, *, failed: bool, result: str) -> None:
     request.execution_status = Execution.FAILED if failed else Execution.SUCCEEDED
     request.execution_result = None if request.erased_at else requests.shown(request, result)
-    request.save(update_fields=["execution_status", "execution_result"])
+    rows.update(request, "execution_status", "execution_result")
     data = {"summary": request.summary, "result": request.execution_result}
     requests.record("action.finished", author, request, data, request.execution_status)
 
@@ -153,7 +162,7 @@ def report(request: Request, author: Actor, *, failed: bool, result: str) -> Non
 def _lose_track(request: Request) -> None:
     if request.execution_status == Execution.RUNNING:
         request.execution_status = Execution.UNKNOWN
-        request.save(update_fields=["execution_status"])
+        rows.update(request, "execution_status")
         requests.record(
             "action.interrupted", SYSTEM, request, {"summary": request.summary}, Execution.UNKNOWN
         )
@@ -168,8 +177,8 @@ def _mark(run: Run, marker: Step, state: str) -> None:
     journal.store(run, marker)
 
 
-def _under_way(run: Run, step_key: str) -> QuerySet[Request]:
-    return run.requests.filter(step_key=step_key, execution_status__in=_UNDER_WAY).order_by("created_at")
+def _under_way(run: Run, step_key: str) -> list[Request]:
+    return requests_of(run, "step_key = %s AND execution_status IN (%s, %s)", step_key, *_UNDER_WAY)
 
 
 def _settle(run: Run, step: Step, author: Actor) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from hitl_console.accounts.actors import Actor, actor_for
+from hitl_console.base import rows
 from hitl_console.base.db import transaction
 from hitl_console.base.errors import Conflict, Invalid, NotFound, Problem, invalid_field
 from hitl_console.base.values import check_json, folded, typed_text
@@ -76,15 +77,18 @@ def decide_many(
     return results
 
 
+def cast_votes(request: Request) -> list[Vote]:
+    """Those that no edit voided, each with its user."""
+    return rows.select(Vote, "request_id = %s AND NOT void ORDER BY core_vote.id", request.pk, join="user")
+
+
 def valid_votes(request: Request, action: str) -> list[Vote]:
     """The votes for `action` whose people could still cast them now, under the request's present terms."""
-    votes = (
-        request.votes.filter(void=False, action=action).select_related("user").prefetch_related("user__teams")
-    )
     return [
         vote
-        for vote in votes
-        if access.refusal(actor_for(vote.user, vote.via, attentive=vote.attentive), request, action) is None
+        for vote in cast_votes(request)
+        if vote.action == action
+        and access.refusal(actor_for(vote.user, vote.via, attentive=vote.attentive), request, action) is None
     ]
 
 
@@ -118,7 +122,7 @@ def _vote(request: Request, actor: Actor, action: str, feedback: str, note: str,
         raise Conflict("already_voted", "Your vote is counted. This request needs another person's.")
     if request.min_approvals > 1:
         request.votes.filter(user=actor.user_id, void=False).update(void=True)
-    vote = Vote.objects.create(
+    vote = Vote(
         request=request,
         user_id=actor.user_id,
         action=action,
@@ -129,6 +133,7 @@ def _vote(request: Request, actor: Actor, action: str, feedback: str, note: str,
         note=requests.shown(request, note),
         void=not counts,
     )
+    rows.insert([vote])
     data = {"version": vote.version, "feedback": vote.feedback, "note": vote.note, "counted": counts}
     requests.record("request.voted", actor, request, {"summary": request.summary, **data}, outcome=action)
     if action == "deny":

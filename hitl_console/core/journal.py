@@ -7,7 +7,7 @@ from uuid import UUID
 from hitl_console import hints
 from hitl_console.accounts.actors import SYSTEM
 from hitl_console.audit import log
-from hitl_console.base import clock
+from hitl_console.base import clock, rows
 from hitl_console.base.db import transaction
 from hitl_console.core import masking
 from hitl_console.core.locks import Lease, LeaseLost, has_live_worker, lock_leased_run
@@ -33,11 +33,14 @@ class Journal:
 
 
 def load(run: Run) -> Journal:
-    earlier = Run.objects.filter(pk__in=run.history, erased_at=None).order_by("created_at")
-    history = [(asked, said or "") for asked, said in earlier.values_list("raw_input", "raw_output")]
+    history = []
+    if run.history:
+        earlier = Run.objects.filter(pk__in=run.history, erased_at=None).order_by("created_at")
+        history = [(asked, said or "") for asked, said in earlier.values_list("raw_input", "raw_output")]
     if run.attempt == 1:
         return Journal([], [], history)
-    return Journal(list(run.steps.defer("shown")), list(run.requests.order_by("round")), history)
+    steps = rows.select(Step, "run_id = %s", run.pk, defer="shown")
+    return Journal(steps, rows.select(Request, "run_id = %s ORDER BY round", run.pk), history)
 
 
 def record(lease: Lease, step: Step) -> bool:
@@ -64,12 +67,8 @@ def store(run: Run, step: Step) -> None:
         step.shown["text"] = (
             f"{text[:_SHOWN_CHARACTERS]}\n[{len(text) - _SHOWN_CHARACTERS:,} more characters]"
         )
-    step.pk = None
-    Step.objects.bulk_create(
-        [step],
-        update_conflicts=True,
-        unique_fields=["run", "key"],
-        update_fields=["state", "attempt", "value", "shown", "finished_at"],
+    rows.insert(
+        [step], unique=["run_id", "key"], or_update=["state", "attempt", "value", "shown", "finished_at"]
     )
     hints.run_changed(run.pk)
 
@@ -97,13 +96,13 @@ def learn_secrets(lease: Lease, secrets: Collection[str]) -> None:
 
 
 def _scrub_shown(run: Run) -> None:
-    rows: list[Run | Step | Request | Vote] = [
+    showing: list[Run | Step | Request | Vote] = [
         run,
         *run.steps.defer("value"),
         *run.requests.all(),
         *Vote.objects.filter(request__run=run),
     ]
-    for row in rows:
+    for row in showing:
         before = {name: getattr(row, name) for name in _SHOWN_FIELDS[type(row)]}
         if (after := masking.scrub(before, run.secrets)) != before:
             type(row).objects.filter(pk=row.pk).update(**after)  # type: ignore[misc]
@@ -114,4 +113,4 @@ def _scrub_shown(run: Run) -> None:
 
 
 def find_step(run_id: UUID, key: str) -> Step | None:
-    return Step.objects.filter(run=run_id, key=key).first()
+    return rows.first(Step, "run_id = %s AND key = %s", run_id, key)

@@ -1,8 +1,10 @@
 """Row locks, always in one order: the run, then its requests, then the audit head."""
 
 from dataclasses import dataclass
+from typing import Any
 from uuid import UUID
 
+from hitl_console.base import rows
 from hitl_console.base.errors import NotFound
 from hitl_console.core.models import Request, Run
 
@@ -20,7 +22,7 @@ class LeaseLost(Exception):
 
 
 def lock_run(run_id: UUID) -> Run:
-    if run := Run.objects.select_for_update(no_key=True).filter(pk=run_id).first():
+    if run := rows.first(Run, "id = %s", run_id, lock=True):
         return run
     raise NotFound("run")
 
@@ -38,9 +40,8 @@ def has_live_worker(run: Run) -> bool:
 
 def lock_request(request_id: UUID) -> Request:
     """The request, with its run already loaded. The run's lock guards all of that run's requests."""
-    runs = Run.objects.select_for_update(no_key=True, of=["self"]).filter(requests=request_id)
-    run = next(iter(runs), None)
-    request = Request.objects.select_for_update(no_key=True).filter(pk=request_id).first()
+    run = rows.first(Run, "id = (SELECT run_id FROM core_request WHERE id = %s)", request_id, lock=True)
+    request = rows.first(Request, "id = %s", request_id, lock=True)
     if request is None:
         raise NotFound("request")
     request.run = run
@@ -49,4 +50,12 @@ def lock_request(request_id: UUID) -> Request:
 
 def request_in(run: Run, request_id: UUID) -> Request:
     """A fresh copy of one of a locked run's requests."""
-    return run.requests.get(pk=request_id)
+    [request] = requests_of(run, "id = %s", request_id)
+    return request
+
+
+def requests_of(run: Run, where: str, *values: Any) -> list[Request]:
+    found = rows.select(Request, f"run_id = %s AND {where} ORDER BY created_at", run.pk, *values)
+    for request in found:
+        request.run = run
+    return found

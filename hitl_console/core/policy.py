@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q
-
+from hitl_console.base import rows
 from hitl_console.base.values import folded
 from hitl_console.core import conditions
 from hitl_console.core.models import Effect, Request, Risk, Rule
@@ -70,7 +69,7 @@ def covers(rule: Rule, agent: str, tool: str, activity: str) -> bool:
 
 
 def rules_for(agent: str, tool: str, activity: str, run_id: UUID | None) -> list[Rule]:
-    live = Rule.objects.filter(Q(run=None) | Q(run=run_id), enabled=True).order_by("pk")
+    live = rows.select(Rule, "enabled AND (run_id IS NULL OR run_id = %s) ORDER BY id", run_id)
     return [rule for rule in live if covers(rule, agent, tool, activity)]
 
 

@@ -13,12 +13,12 @@ from hitl_console import hints
 from hitl_console.accounts.actors import SYSTEM, Actor, actor_for
 from hitl_console.accounts.models import Role, Team
 from hitl_console.audit import log
-from hitl_console.base import clock, limits
+from hitl_console.base import clock, limits, rows
 from hitl_console.base.db import transaction
 from hitl_console.base.errors import Conflict, Invalid, invalid_field
 from hitl_console.base.values import folded, storable
 from hitl_console.core import access, masking, policy, waking
-from hitl_console.core.locks import Lease, lock_leased_run, lock_request, request_in
+from hitl_console.core.locks import Lease, lock_leased_run, lock_request, request_in, requests_of
 from hitl_console.core.models import Effect, Execution, Kind, Request, RequestStatus, Rule, Run, Source
 from hitl_console.core.terms import Terms, bind_terms, terms_of
 
@@ -122,7 +122,7 @@ def allowing_rule(request: Request, verdict: policy.Verdict) -> Rule | None:
 def close(request: Request, status: str, author: Actor, data: dict[str, Any] | None = None) -> None:
     """The only way out of `pending`."""
     request.status, request.decided_at = status, clock.now()
-    request.save()
+    rows.update(request)
     record(f"request.{status}", author, request, {"summary": request.summary, **(data or {})}, outcome=status)
     waking.wake(request.run)
 
@@ -162,8 +162,9 @@ def is_void(request: Request) -> bool:
 
 
 def cancel_all(run: Run, author: Actor, because: str, *, under: str = "") -> None:
-    for request in run.requests.filter(key__startswith=under, execution_status=Execution.NOT_STARTED):
-        cancel(request, author, because)
+    for request in requests_of(run, "execution_status = %s", Execution.NOT_STARTED):
+        if request.key.startswith(under):
+            cancel(request, author, because)
 
 
 def set_aside(lease: Lease, request_id: UUID, because: str) -> None:

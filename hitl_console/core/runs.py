@@ -14,7 +14,7 @@ from hitl_console import hints
 from hitl_console.accounts.actors import SYSTEM, Actor
 from hitl_console.accounts.models import Role
 from hitl_console.audit import log
-from hitl_console.base import clock
+from hitl_console.base import clock, rows
 from hitl_console.base.database_config import LEASES
 from hitl_console.base.db import transaction
 from hitl_console.base.errors import Conflict, Forbidden, NotFound, invalid_field
@@ -97,16 +97,13 @@ def retry_run(*, actor: Actor, run_id: UUID) -> Run:
 def claim(run_id: UUID, *, agents: Collection[str]) -> Run | None:
     """Take a queued run. None if another worker has it, so a repeated wake-up is harmless."""
     with transaction():
-        queued = Run.objects.filter(
-            pk=run_id, agent__in=agents, status=RunStatus.QUEUED, due_at__lte=clock.now()
-        )
-        claimed = queued.update(
-            status=RunStatus.RUNNING, attempt=F("attempt") + 1, lease_expires_at=_lease_end()
-        )
-        if not claimed:
+        run = rows.first(Run, "id = %s AND status = %s", run_id, RunStatus.QUEUED, lock=True)
+        if run is None or run.agent not in agents or run.due_at > clock.now():
             return None
+        run.status, run.attempt, run.lease_expires_at = RunStatus.RUNNING, run.attempt + 1, _lease_end()
+        rows.update(run, "status", "attempt", "lease_expires_at")
         hints.run_changed(run_id)
-        return Run.objects.get(pk=run_id)
+    return run
 
 
 def renew(leases: Collection[Lease]) -> None:
@@ -126,7 +123,7 @@ def hold(lease: Lease, waits: Waits) -> None:
         run = lock_leased_run(lease)
         if run.status == RunStatus.RUNNING and _still_waiting(waits):
             run.status = RunStatus.WAITING
-            run.save(update_fields=["status"])
+            rows.update(run, "status")
             hints.run_changed(run.pk)
 
 
@@ -137,7 +134,7 @@ def park(lease: Lease, waits: Waits) -> None:
         run.recoveries = run.outages = 0
         if waits and _still_waiting(waits):
             run.status, run.lease_expires_at = RunStatus.WAITING, None
-            run.save(update_fields=["status", "lease_expires_at", "recoveries", "outages"])
+            rows.update(run, "status", "lease_expires_at", "recoveries", "outages")
             hints.run_changed(run.pk)
         else:
             waking.enqueue(run, also_save=("recoveries", "outages"))
@@ -205,7 +202,7 @@ def _recover(run: Run, because: str) -> None:
 def _end(run: Run, status: str, author: Actor, *, error: str | None = None) -> None:
     run.status, run.finished_at, run.lease_expires_at = status, clock.now(), None
     run.error = masking.scrub(error, run.secrets)
-    run.save()
+    rows.update(run)
     requests.cancel_all(run, author, f"The run {_ended_how(run)}.")
     actions.note_cut_off(run)
     _record(f"run.{status}", author, run, {"output": run.output, "error": run.error}, outcome=status)

@@ -12,7 +12,7 @@ from django.db import InterfaceError, OperationalError
 from hitl_console.base.db import release_connection
 from hitl_console.base.errors import Problem
 from hitl_console.core import journal, requests
-from hitl_console.core.locks import Lease, LeaseLost
+from hitl_console.core.locks import Lease, LeaseLost, request_in
 from hitl_console.core.models import Request, RequestStatus, Run, Step, StepState
 from hitl_console.runtime import codec
 from hitl_console.runtime.host import Host
@@ -134,7 +134,7 @@ class Attempt:
         return request
 
     def reread(self, request: Request) -> Request:
-        return self.remember(self.store(Request.objects.get, pk=request.pk))
+        return self.remember(self.store(request_in, self.run, request.pk))
 
     def known_requests(self) -> list[Request]:
         return [request for rounds in self.rounds.copy().values() for request in rounds]

@@ -97,6 +97,8 @@ def _output_of(structure: Structure) -> str:
 def _conclude(attempt: Attempt) -> None:
     lease = attempt.lease
     match ending := attempt.ending():
+        case Superseded():
+            logger.info("The run was cancelled, or went on without this worker.")
         case StoreFailure():
             logger.error(
                 "The database failed: %s", masking.scrub(f"{ending}: {ending.__cause__}", attempt.secrets)

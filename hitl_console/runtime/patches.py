@@ -11,12 +11,14 @@ from types import SimpleNamespace
 from typing import Any
 
 from griptape.artifacts import BaseArtifact, ListArtifact, TextArtifact
-from griptape.common import PromptStack
+from griptape.common import PromptStack, ToolAction
 from griptape.configs import Defaults
 from griptape.drivers.prompt import BasePromptDriver
 from griptape.drivers.structure_run.local import LocalStructureRunDriver
 from griptape.memory.structure import BaseConversationMemory
 from griptape.mixins import activity_mixin
+from griptape.mixins.serializable_mixin import SerializableMixin
+from griptape.schemas import BaseSchema
 from griptape.structures import Structure
 from griptape.tasks import ActionsSubtask, BaseSubtask, BaseTask, PromptTask, StructureRunTask
 from griptape.tokenizers import SimpleTokenizer
@@ -43,6 +45,7 @@ def apply() -> None:
     PromptTask.prompt_stack = _skipped_on_replay(PromptTask.prompt_stack)
     for task_class in (PromptTask, StructureRunTask):
         task_class._process_task_input = _task_input
+    ToolAction.to_dict = _action_as_dict
     # Tools would run `pip install -U` in the worker each time that a factory builds them.
     BaseTool.install_dependencies = lambda *_, **__: None
     # Griptape compiles every template anew for every prompt, which is most of a turn's time.
@@ -117,6 +120,18 @@ def _task_input(task: BaseTask, value: Any, *, is_template: bool = True) -> Base
     text = value if isinstance(value, TextArtifact) else TextArtifact(value)
     rendered = J2().render_from_string(text.value, **task.full_context) if is_template else text.value
     return TextArtifact(rendered, meta=text.meta)
+
+
+def _action_as_dict(action: ToolAction, **overrides: Any) -> dict[str, Any]:
+    """The original builds a schema class for each call, which would be most of a replayed turn's time."""
+    if overrides or type(action) is not ToolAction:
+        return SerializableMixin.to_dict(action, **overrides)
+    return dict(_action_schema().dump(action))
+
+
+@cache
+def _action_schema() -> Any:
+    return BaseSchema.from_attrs_cls(ToolAction)()
 
 
 def _keep_remote_descriptions_literal(original: Any, tool: BaseTool, args: Any, kwargs: Any) -> str:
