@@ -28,6 +28,8 @@ def main() -> None:
         print(version("hitl-console"))
         return
     os.environ["DJANGO_SETTINGS_MODULE"] = "hitl_console.settings"
+    if arguments[0] not in ("up", "web", "worker"):
+        os.environ.setdefault("HITL_LOG_LEVEL", "WARNING")
     if arguments[0] == "demo":
         os.environ.setdefault("HITL_DATA_DIR", ".hitl-demo")
 

@@ -49,10 +49,8 @@ class Terminal:
                 if (request.pk, request.version) not in self._seen:
                     self._seen.add((request.pk, request.version))
                     self._present(request)
-            if run.status == RunStatus.QUEUED and not warned and not catalogue.live_workers().exists():
-                self.say(
-                    "No worker is alive. The run is kept, and goes on when one starts (`hitl-console up`)."
-                )
+            if run.status == RunStatus.QUEUED and not warned and run.agent not in catalogue.served_agents():
+                self.say("No live worker has this agent. The run is kept until one does (`hitl-console up`).")
                 warned = True
             time.sleep(_POLL_SECONDS)
         return run

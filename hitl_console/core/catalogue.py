@@ -42,6 +42,15 @@ def live_workers() -> QuerySet[Worker]:
     return Worker.objects.filter(alive_until__gt=clock.now()).order_by("name")
 
 
+def served_agents() -> set[str]:
+    return {agent for worker in live_workers() for agent in worker.agents}
+
+
+def forget_unserved_agents() -> None:
+    """For `up`, where no other worker is expected back with an agent that was removed or broken."""
+    Agent.objects.exclude(name__in=served_agents()).delete()
+
+
 def known_agent(name: str) -> str:
     """The registered name. An agent stays known while its workers are down, and its runs queue."""
     names = list(Agent.objects.order_by("name").values_list("name", flat=True))

@@ -50,11 +50,11 @@ def import_sources(sources: Iterable[str]) -> list[str]:
         path = Path(source).expanduser().resolve()
         with _reporting(source, errors):
             if path.is_dir():
-                _import_folder(_package_for(path), errors)
+                _import_modules(_package_for(path), [str(path)], errors)
             elif path.is_file():
                 importlib.import_module(f"{_package_for(path.parent)}.{path.stem}")
             elif source != "agents" and _is_module(source):
-                _import_folder(importlib.import_module(source).__name__, errors)
+                _import_modules(source, getattr(importlib.import_module(source), "__path__", []), errors)
             else:
                 errors.append(
                     f"There is no folder, file or module {source!r} in {Path.cwd()}. "
@@ -68,8 +68,8 @@ def _is_module(name: str) -> bool:
     return all(map(str.isidentifier, parts)) and importlib.util.find_spec(parts[0]) is not None
 
 
-def _import_folder(package: str, errors: list[str]) -> None:
-    for module in pkgutil.iter_modules(getattr(sys.modules[package], "__path__", [])):
+def _import_modules(package: str, folders: list[str], errors: list[str]) -> None:
+    for module in pkgutil.iter_modules(folders):
         if not module.name.startswith(("test_", "conftest", "__main__")):
             with _reporting(f"{package.rpartition('.')[2]}/{module.name}", errors):
                 importlib.import_module(f"{package}.{module.name}")
@@ -79,7 +79,8 @@ def _package_for(folder: Path) -> str:
     """Import the folder under its own name, as the developer's tests do, unless another package has that."""
     name = folder.name
     found = importlib.util.find_spec(name) if name.isidentifier() else None
-    if found and str(folder) in (found.submodule_search_locations or ()):
+    # A folder with no __init__.py shares its name with every such folder on the path; the first one wins.
+    if found and [str(folder)] == list(found.submodule_search_locations or ())[:1]:
         return importlib.import_module(name).__name__
     if found or not name.isidentifier():
         name = f"agents_{digest(str(folder))[:8]}"

@@ -1,4 +1,3 @@
-import logging
 import os
 import secrets
 
@@ -54,8 +53,6 @@ class Command(up.Command):
                 "Unset HITL_DATA_DIR and HITL_DATABASE_URL, or point them at an empty place."
             )
         os.environ["HITL_AGENTS"] = str(bundled("agents"))
-        os.environ.setdefault("HITL_LOG_LEVEL", "WARNING")
-        logging.getLogger("hitl_console").setLevel(logging.WARNING)
         self._password = read_or_create(password_file, secrets.token_hex(6))
         if not User.objects.exists():
             with transaction():

@@ -46,6 +46,7 @@ class Command(ConsoleCommand):
             children.watch(
                 lambda: processes.is_listening(port) and new_workers().filter(started_at__gte=began).exists()
             )
+            catalogue.forget_unserved_agents()
             lines = [f"HITL Console is running at {settings.HITL_BASE_URL}", "", *self.welcome(children), ""]
             self.stdout.write("\n".join(["", *lines, "Press Ctrl-C to stop."]))
             self.stdout.flush()
