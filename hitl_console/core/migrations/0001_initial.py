@@ -409,7 +409,20 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="request",
-            index=models.Index(fields=["status", "created_at", "id"], name="request_by_status"),
+            index=models.Index(
+                fields=[
+                    "status",
+                    "created_at",
+                    "id",
+                    "team",
+                    "escalate_to",
+                    "escalated_at",
+                    "owner",
+                    "for_requester",
+                    "risk",
+                ],
+                name="request_by_status",
+            ),
         ),
         migrations.AddIndex(
             model_name="request",

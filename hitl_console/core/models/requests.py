@@ -108,7 +108,14 @@ class Request(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["created_at", "id"], name="request_by_age"),
-            models.Index(fields=["status", "created_at", "id"], name="request_by_status"),
+            # Holds what the access check reads, so that another team's backlog is skipped in the index.
+            models.Index(
+                fields=[
+                    *("status", "created_at", "id", "team", "escalate_to", "escalated_at"),
+                    *("owner", "for_requester", "risk"),
+                ],
+                name="request_by_status",
+            ),
             models.Index(
                 fields=["decided_at"], condition=Q(decided_at__isnull=False), name="request_by_decision"
             ),
