@@ -1,0 +1,58 @@
+"""Keeps this version's databases: `uv run python -m tests.releases.make`."""
+
+import gzip
+import sqlite3
+import subprocess
+import tempfile
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+
+from tests.support import django_setup  # noqa: F401
+
+# isort: split
+from django.test import override_settings
+
+from hitl_console.core import locks, runs
+from hitl_console.testing import _setup
+from tests.releases import agent
+from tests.support.cast import Cast
+from tests.support.engine import Engine
+from tests.support.servers import Postgres
+
+
+def fill(url):
+    _setup.migrate(url)
+    with _setup.using_database(url), _setup.offline(), override_settings(HITL_AUDIT_KEYS=[agent.AUDIT_KEY]):
+        engine = Engine(Cast())
+        engine.rule("deny", "args.amount > 1000", tool="Desk.pay")
+        paying = engine.request(engine.start_agent(agent.build, "pay"))
+        engine.decide(paying, by="fay", arguments={**paying.arguments, "amount": 4})
+
+        shipping = engine.start_agent(agent.build, "ship")
+        engine.decide(engine.request(shipping), "answer", by="rita", answer="fast")
+        engine.decide(engine.request(shipping), "answer", answer={"fine": True})
+
+        crashed = engine.decide(engine.request(engine.start_agent(agent.build, "crash"))).run
+        runs.abandon(locks.Lease(crashed.pk, crashed.attempt), "Its worker was lost.")
+        engine.work()
+        engine.start_agent(agent.build, "look")
+
+
+def main():
+    folder = Path(__file__).parent / version("hitl-console")
+    folder.mkdir()
+    with tempfile.TemporaryDirectory() as scratch:
+        file, compact = Path(scratch, "db.sqlite3"), Path(scratch, "compact.sqlite3")
+        fill(f"sqlite:///{file}")
+        with closing(sqlite3.connect(file)) as connection:
+            connection.execute("VACUUM INTO ?", [str(compact)])
+        (folder / "db.sqlite3.gz").write_bytes(gzip.compress(compact.read_bytes()))
+    with Postgres() as server:
+        fill(url := server.create_database("kept"))
+        dump = subprocess.check_output([server.programs() / "pg_dump", "--no-owner", url])
+        (folder / "postgres.sql.gz").write_bytes(gzip.compress(dump))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+import gzip
+import subprocess
+from pathlib import Path
+
+import pytest
+from django.test import override_settings
+
+from hitl_console.accounts.actors import actor_for
+from hitl_console.accounts.users import find_user
+from hitl_console.audit.verify import verify
+from hitl_console.core.models import Run
+from hitl_console.runtime.host import Host
+from hitl_console.runtime.registry import Registration
+from hitl_console.testing import _setup
+from hitl_console.testing._inline import work_until_idle
+from tests.releases import agent
+from tests.support.engine import decide
+
+RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/db.sqlite3.gz"))
+FOUND = '{"found": "\\u00fcn\\u00efcode"}'
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def kept_database(request, release, tmp_path):
+    if request.param == "sqlite":
+        (tmp_path / "db").write_bytes(gzip.decompress((release / "db.sqlite3.gz").read_bytes()))
+        url = f"sqlite:///{tmp_path / 'db'}"
+    else:
+        server = request.getfixturevalue("postgres")
+        url = server.create_database(f"release_{release.name.replace('.', '_')}")
+        dump = gzip.decompress((release / "postgres.sql.gz").read_bytes())
+        psql = [server.programs() / "psql", "--set=ON_ERROR_STOP=1", url]
+        subprocess.run(psql, input=dump, check=True, stdout=subprocess.DEVNULL)
+    _setup.migrate(url)
+    with _setup.using_database(url), _setup.offline(), override_settings(HITL_AUDIT_KEYS=[agent.AUDIT_KEY]):
+        yield
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_a_releases_waiting_runs_resume_and_repeat_nothing(kept_database):
+    agent.happened.clear()
+    assert verify().fault == ""
+    for text, voter, action in [
+        ("pay", "finn", "approve"),
+        ("ship", "olive", "approve"),
+        ("crash", "olive", "mark_done"),
+    ]:
+        request = Run.objects.get(input=text).requests.get(status="pending")
+        decide(actor_for(find_user(voter), "page"), request, action, feedback="Seen." * (text == "crash"))
+    work_until_idle(Host({"custom": Registration("custom", agent.build, Path(), 0)}))
+
+    assert dict(Run.objects.values_list("input", "output")) == {
+        "pay": f"{FOUND} | paid 4 to [redacted]\n\nBefore this call ran, a person changed amount from 5 to 4.",
+        "ship": f"{FOUND} | shipped ['L', 1] fast True True",
+        "crash": f"{FOUND} | Seen.",
+        "look": f"{FOUND} | {FOUND}",
+    }
+    assert sorted(agent.happened) == ["model 1", "model 1", "model 1", "pay"]
+    assert verify().fault == ""
