@@ -16,6 +16,7 @@ from uuid import UUID, uuid4
 
 import redis
 from celery import signals
+from celery.concurrency.thread import TaskPool
 from celery.exceptions import SecurityWarning
 from django.conf import settings
 from django.db import Error as DatabaseError
@@ -39,6 +40,12 @@ logger = logging.getLogger(__name__)
 _SWEEP_SECONDS = 1.0
 _WATCH_SECONDS = 0.2
 EXIT_SLOTS_LOST = 75
+
+
+class _Threads(TaskPool):
+    def on_stop(self) -> None:
+        """Celery would wait here for held and hung runs. The watcher decides when the process ends."""
+        self.executor.shutdown(wait=False, cancel_futures=True)
 
 
 class WorkerService:
@@ -73,6 +80,9 @@ class WorkerService:
         # What was imported lives for good, and scanning it again stalls every thread.
         gc.freeze()
         self._consume(agents)
+        if not self._host.draining:
+            logger.error("Celery stopped taking runs. Exiting, to be restarted.")
+            self._exit_code = 1
         self._host.drain()
         threading.Event().wait()
         raise AssertionError("The watcher ends the process.")
@@ -82,7 +92,12 @@ class WorkerService:
 
         @app.task(name=ADVANCE_TASK, shared=False)
         def advance(run_id: str) -> None:
-            self._advance(run_id)
+            try:
+                wanted = UUID(str(run_id))
+            except ValueError:
+                logger.warning("Ignored a wake-up that names no run.")
+            else:
+                self._advance(wanted)
 
         # Any receiver keeps Celery from replacing our logging.
         signals.setup_logging.connect(lambda **_: None, weak=False)
@@ -90,7 +105,7 @@ class WorkerService:
         warnings.simplefilter("ignore", SecurityWarning)
         app.Worker(
             hostname=self._name,
-            pool="threads",
+            pool_cls=_Threads,
             concurrency=self._concurrency,
             # With no queue named, Celery would take another application's default one.
             queues=[queue_of(agent) for agent in agents or [""]],
@@ -101,10 +116,10 @@ class WorkerService:
             without_mingle=True,
         ).start()
 
-    def _advance(self, run_id: str) -> None:
+    def _advance(self, run_id: UUID) -> None:
         self._busy.add(threading.get_ident())
         try:
-            engine.advance(UUID(run_id), self._host, self._context)
+            engine.advance(run_id, self._host, self._context)
         except DatabaseError as error:
             logger.warning("Cannot claim run %s yet: %s", run_id, error)
         finally:
