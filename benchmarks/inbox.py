@@ -36,11 +36,11 @@ BURST = 1000
 BACKLOG = 100_000
 LOADS = 20
 
-WATCH_FRAMES = """() => {
-    window.longestGap = 0;
-    let last = performance.now();
-    const frame = (now) => { longestGap = Math.max(longestGap, now - last); last = now; requestAnimationFrame(frame); };
-    requestAnimationFrame(frame);
+# The browser reports every task that kept the page from answering for over 50 ms.
+WATCH_TASKS = """() => {
+    window.longTasks = [];
+    new PerformanceObserver((seen) => longTasks.push(...seen.getEntries().map((task) => task.duration)))
+        .observe({type: "longtask"});
 }"""
 
 
@@ -102,14 +102,15 @@ def _burst(stack: Stack, cast: Cast) -> None:
             page.goto(path)
             expect(page.locator("#connection")).to_have_text("Live")
             page.on("request", lambda _, path=path: fetches.update([path]))
-            page.evaluate(WATCH_FRAMES)
+            page.evaluate(WATCH_TASKS)
         started = time.perf_counter()
         for _ in range(BURST):
             ask(cast)
         took = time.perf_counter() - started
         for path, page in pages.items():
             expect(page.locator("#pending-count")).to_have_text("999+")
-            figures = f"{fetches[path]} fetches, longest frame {page.evaluate('longestGap'):.0f} ms"
+            longest = page.evaluate("Math.max(50, ...longTasks)")
+            figures = f"{fetches[path]} fetches, never blocked for over {longest:.0f} ms"
             _report(f"{BURST:,} arrive in {took:.0f} s, page {path}", figures)
 
 

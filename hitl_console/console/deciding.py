@@ -118,7 +118,7 @@ def _lines(actor: Actor, ids: list[str], action: str) -> list[_Line]:
     found = list(access.visible_requests(actor).filter(pk__in=wanted).order_by("created_at"))
     unseen = wanted - {item.pk for item in found}
     return [
-        *(_line(actor, item, action) for item in found),
+        *sorted((_line(actor, item, action) for item in found), key=lambda line: bool(line.obstacle)),
         *(_Line(each, None, obstacle=NotFound("request").message) for each in unseen),
     ]
 

@@ -7,7 +7,7 @@ from typing import Any
 from hitl_console.base.errors import Invalid
 from hitl_console.base.values import check_json
 from hitl_console.console.fields import ABSENT, Field, make_field, simplified
-from hitl_console.core.models import Request
+from hitl_console.core.models import Request, Source
 
 _MOST_EDITABLE = 200
 
@@ -65,7 +65,9 @@ def answer_form(request: Request) -> AnswerForm:
         required = name in _required(schema) or default is not ABSENT
         fields.append(make_field(name, described, request.schema, initial=default, required=required))
     booleans = [field for field in fields if field.kind == "boolean" and len(field.choices) == 2]
-    if len(booleans) != 1:
+    # In a longer form, a lone bool is one detail among others and not the decision.
+    decides = request.source == Source.EVENT or all(field.kind in ("boolean", "string") for field in fields)
+    if len(booleans) != 1 or not decides:
         return AnswerForm([_insisting(field) for field in fields])
     # Beside two buttons, text is a remark that may stay empty.
     verdict = replace(booleans[0], initial=ABSENT, required=True, nullable=False, choices=(True, False))

@@ -87,12 +87,20 @@ def understaffed(requests: Sequence[Request]) -> list[Request]:
 
 def pending_counts(actors: Collection[Actor]) -> dict[Actor, int]:
     """Counting stops one past `_MOST_COUNTED`, and people with the same inbox share one query."""
+    pending = Q(status=RequestStatus.PENDING)
+    questions = Request.objects.filter(pending, for_requester=True)
+    asked_in_person = set(questions.values_list("owner", flat=True).distinct())
     counts: dict[Hashable, int] = {}
-    for actor in actors:
-        if _inbox_of(actor) not in counts:
-            pending = access.inbox_requests(actor).filter(status=RequestStatus.PENDING)
-            counts[_inbox_of(actor)] = pending.values("pk")[: _MOST_COUNTED + 1].count()
-    return {actor: counts[_inbox_of(actor)] for actor in actors}
+
+    def count(actor: Actor) -> int:
+        inbox = (actor.roles, actor.teams, actor.user_id if actor.user_id in asked_in_person else None)
+        if inbox not in counts:
+            counts[inbox] = (
+                access.inbox_requests(actor).filter(pending).values("pk")[: _MOST_COUNTED + 1].count()
+            )
+        return counts[inbox]
+
+    return {actor: count(actor) for actor in actors}
 
 
 def menus(actor: Actor, filters: Mapping[str, str]) -> dict[str, list[str]]:
@@ -113,7 +121,3 @@ def menus(actor: Actor, filters: Mapping[str, str]) -> dict[str, list[str]]:
         name: list(dict.fromkeys([*options, *filter(None, [filters.get(name)])]))
         for name, options in choices.items()
     }
-
-
-def _inbox_of(actor: Actor) -> Hashable:
-    return actor.roles, actor.teams, actor.has(Role.REQUESTER) and actor.user_id

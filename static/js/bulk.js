@@ -43,7 +43,7 @@ export async function review(action) {
     announceSent(form);
   });
   dialog.showModal();
-  form.elements.feedback?.focus();
+  (form.elements.feedback ?? dialog).focus();
   setTimeout(() => form.querySelector("[data-sends]")?.removeAttribute("aria-disabled"), INERT_MILLISECONDS);
 }
 

@@ -109,7 +109,9 @@ export function setMode(card, mode) {
   if (wasDenying) holdBack(card);
   else arrange(card);
   const first = { deny: "[name=feedback]", remark: "[name=note]", edit: "[data-typed]" }[mode];
-  if (first) form.querySelector(first).focus();
+  const control = first && form.querySelector(first);
+  control?.focus();
+  if (control?.type === "text") control.selectionStart = control.value.length;
 }
 
 /** Takes the reader to what is cut short, if anything is. */

@@ -14,6 +14,9 @@ from tests.support.engine import decide
 
 pytestmark = pytest.mark.databases("sqlite")
 
+PRESS = """(keys) => keys.forEach((key) => {
+    document.body.dispatchEvent(new KeyboardEvent("keydown", {...key, bubbles: true}));
+})"""
 # Both steps run in one task of the page, so no timer can fire between them however slow the machine.
 PRESS_A_AS_SOON_AS = """(selector) => new Promise((done) => new MutationObserver((_, observer) => {
     if (!document.querySelector(selector)) return;
@@ -107,13 +110,12 @@ def test_approve_ignores_keys_and_clicks_that_were_not_meant_for_it(visit, cast)
 
     expect(approve_button(page)).to_be_enabled()
     expect(approve_button(page)).not_to_be_focused()
-    key = "(keys) => keys.forEach((key) => document.body.dispatchEvent(new KeyboardEvent('keydown', {...key, bubbles: true})))"
-    page.evaluate(key, [{"key": "a", "repeat": True}, {"key": "a", "ctrlKey": True}])
-    page.evaluate(key, [{"key": letter} for letter in "what"])
+    page.evaluate(PRESS, [{"key": "a", "repeat": True}, {"key": "a", "ctrlKey": True}])
+    page.evaluate(PRESS, [{"key": letter} for letter in "what"])
 
     expect(approve_button(page)).to_be_enabled()
     page.evaluate(f"() => {{ window.pressed = ({PRESS_A_AS_SOON_AS})('[data-request=\"{second.pk}\"]') }}")
-    page.evaluate(key, [{"key": "j"}, {"key": "a"}])
+    page.evaluate(PRESS, [{"key": "j"}, {"key": "a"}])
     page.evaluate("pressed")
 
     expect(approve_button(page)).to_be_enabled()
@@ -132,7 +134,7 @@ def test_approve_ignores_keys_and_clicks_that_were_not_meant_for_it(visit, cast)
     page.get_by_role("button", name="Discard edits").click()
     page.keyboard.press("Escape")
     expect(approve_button(page)).to_be_enabled()
-    page.evaluate(key, [{"key": "ф", "code": "KeyA"}])
+    page.evaluate(PRESS, [{"key": "ф", "code": "KeyA"}])
     expect(verdict(page)).to_contain_text("Approved by oscar, olive")
 
 

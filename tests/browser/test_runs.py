@@ -67,10 +67,10 @@ def test_a_requester_starts_answers_follows_up_cancels_and_retries_in_the_chat(e
     page.get_by_role("button", name="Retry").click()
     page.get_by_label("Name").fill(" Zoë 📦 ")
     page.get_by_label("Boxes").fill("2.5")
-    page.get_by_role("button", name="Yes").click()
+    page.get_by_role("button", name="Send answer").click()
     expect(page.get_by_text("This takes a whole number.")).to_be_visible()
     page.get_by_label("Boxes").fill("2")
-    page.get_by_role("button", name="Yes").click()
+    page.get_by_role("button", name="Send answer").click()
     expect(page.locator(".reply")).to_contain_text('{"name":"Zoë 📦","boxes":2,"weight":null')
 
 

@@ -61,6 +61,10 @@ def test_a_quorum_shows_its_votes_and_an_edit_as_stale(engine, cast):
     engine.work()
     assert "stale" not in words(olive.get("/"))
 
+    outside = ask(cast, min_approvals=2)
+    post_decision(oscar, outside, **typed(amount="9"))
+    assert "still describe what the agent first asked" in words(olive.get(f"/requests/{outside.pk}/"))
+
 
 def test_a_standing_approval_covers_the_rest_of_the_run_and_a_denial_grants_none(engine, cast):
     olive = visitor(cast, "olive")

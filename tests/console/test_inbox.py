@@ -90,6 +90,8 @@ def test_a_socket_is_told_of_exactly_what_its_person_may_see(engine, cast):
         assert {each for each in ids if str(each) in message} == visible, actor.name
         assert message.count("<li") == access.inbox_requests(actor).count(), actor.name
         assert len(captured) == 0
+    counts = rows.pending_counts([cast.actor(name) for name in PEOPLE])
+    assert counts == {actor: access.inbox_requests(actor).count() for actor in counts}
 
 
 @sqlite_only

@@ -54,7 +54,7 @@ def test_a_socket_takes_a_session_and_the_console_s_own_origin(listen, bare_stac
         "http://example.test",
     )
     for client, origin in [(None, bare_stack.url), *((olive, origin) for origin in wrong)]:
-        with pytest.raises(InvalidStatus, match="40[03]"):
+        with pytest.raises(InvalidStatus, match=r"40[03]"):
             listen(client, origin)
 
 

@@ -132,7 +132,8 @@ def ago(moment: datetime | None) -> str:
         return ""
     gap = moment - clock.now()
     rough = duration(abs(gap)).split()[0]
-    label = f"in {rough}" if gap > timedelta() else "just now" if -gap.total_seconds() < 60 else f"{rough} ago"
+    past = "just now" if -gap.total_seconds() < 60 else f"{rough} ago"
+    label = f"in {rough}" if gap > timedelta() else past
     return format_html('<time datetime="{}" data-relative>{}</time>', moment.isoformat(), label)
 
 
