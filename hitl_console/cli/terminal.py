@@ -19,6 +19,7 @@ from hitl_console.core.models import Kind, Request, Run, RunStatus
 
 _POLL_SECONDS = 0.2
 _UNSEEN = regex.compile(r"[[\p{C}\p{Default_Ignorable_Code_Point}\p{Zl}\p{Zp}\u2800]--[\n\t]]", regex.V1)
+_CONTROL = regex.compile(r"\p{Cc}")
 _MENUS: dict[str, dict[str, str]] = {
     Kind.APPROVAL: {"approve": "approve", "deny": "deny", "edit": "edit", "yes": "approve", "no": "deny"},
     Kind.RECOVERY: {"retry": "retry", "done": "mark_done", "failed": "mark_failed"},
@@ -32,6 +33,11 @@ class _Overtaken(Exception):
 def printable(text: str) -> str:
     """A model's text must not move the cursor or hide itself."""
     return _UNSEEN.sub(lambda found: f"<U+{ord(found[0]):04X}>", text)
+
+
+def harmless(text: str) -> str:
+    """For output, on which nobody decides: emoji and joiners stay, and only control characters are shown."""
+    return _CONTROL.sub(lambda found: printable(found[0]), text)
 
 
 class Terminal:

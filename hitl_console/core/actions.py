@@ -114,8 +114,14 @@ def note_cut_off(run: Run) -> None:
     """The locked run has ended. Only after a cancel may an action still be at work and report."""
     for request in requests_of(run, "execution_status = %s", Execution.RUNNING):
         marker = journal.find_step(run.pk, request.step_key)
-        if not (run.status == RunStatus.CANCELLED and marker and marker.state == StepState.STARTED):
-            _lose_track(request)
+        at_work = marker is not None and marker.state == StepState.STARTED
+        if run.status == RunStatus.CANCELLED and at_work:
+            continue
+        _lose_track(request)
+        if run.status == RunStatus.CANCELLED:
+            # It had stopped to wait, and a retry must not go on from there on this approval.
+            request.closed_because = "The run was cancelled."
+            rows.update(request, "closed_because")
 
 
 def permit_retry(lease: Lease, recovery_id: UUID, marker: Step) -> bool:

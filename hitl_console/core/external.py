@@ -18,7 +18,6 @@ from hitl_console.core.terms import Terms
 # Not str.format, which would let a caller reach attributes or pad to gigabytes.
 _PLACEHOLDER = re.compile(r"\{(\w+)(?::(,?(?:\.\d[f%])?))?\}")
 _SUMMARY_VALUE_CHARACTERS = 200
-_ANNOTATIONS = ("default", "examples", "title", "description")
 
 
 def ask(
@@ -57,7 +56,7 @@ def ask(
         tool=tool,
         activity=activity,
         arguments=arguments,
-        schema=schema and _scrubbed_schema(schema, secrets),
+        schema=schema,
         # Checked, but kept as it came: the indentation of a diff matters.
         preview=preview if typed_text(preview, "preview") else "",
         reason=f"{actor.name} asked through the API, for an agent that runs elsewhere.",
@@ -164,21 +163,6 @@ def _check_schema(schema: dict[str, Any]) -> None:
         raise invalid_field("schema", f"The schema is not valid JSON Schema: {error}") from None
     if schema.get("type", "object") != "object":
         raise invalid_field("schema", 'The schema describes the arguments, so its type must be "object".')
-
-
-def _scrubbed_schema(schema: dict[str, Any], secrets: Collection[str]) -> dict[str, Any]:
-    """A schema made from a function's signature can carry a redacted value as a default."""
-
-    def scrubbed(part: Any) -> Any:
-        if not isinstance(part, dict):
-            return part
-        return {
-            name: masking.scrub(value, secrets) if name in _ANNOTATIONS else value
-            for name, value in part.items()
-        }
-
-    properties = {name: scrubbed(part) for name, part in schema.get("properties", {}).items()}
-    return scrubbed({**schema, "properties": properties} if properties else schema)
 
 
 def _check_names(option: str, names: Collection[str], known: set[str]) -> None:

@@ -16,7 +16,7 @@ from hitl_console.core.models import Request, Run, Step, StepState, Vote
 _SHOWN_CHARACTERS = 20_000
 _SHOWN_FIELDS = {
     Run: ("input", "context", "output", "error"),
-    Step: ("shown",),
+    Step: ("name", "shown"),
     Vote: ("feedback", "note"),
     Request: (
         *("summary", "preview", "reason", "explanation", "arguments", "original_arguments", "context"),
@@ -61,7 +61,8 @@ def store(run: Run, step: Step) -> None:
     """Write the step at its position in a locked run."""
     if run.erased_at or run.pruned_at:
         return
-    step.run, step.shown = run, masking.scrub(step.shown, run.secrets)
+    step.run = run
+    step.name, step.shown = masking.scrub([step.name, step.shown], run.secrets)
     text = step.shown.get("text", "")
     if len(text) > _SHOWN_CHARACTERS:
         step.shown["text"] = (
@@ -71,6 +72,14 @@ def store(run: Run, step: Step) -> None:
         [step], unique=["run_id", "key"], or_update=["state", "attempt", "value", "shown", "finished_at"]
     )
     hints.run_changed(run.pk)
+
+
+def forget_retriable_failures(run: Run) -> None:
+    for failed in run.steps.filter(retriable=True).only("key"):
+        inner = run.steps.filter(key__startswith=f"{failed.key}/", kind="step").only("shown")
+        run.steps.filter(
+            pk__in=[failed.pk, *(step.pk for step in inner if step.shown.get("failed"))]
+        ).delete()
 
 
 def check_lease(lease: Lease, *, even_if_cancelled: bool) -> None:

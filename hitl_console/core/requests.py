@@ -73,6 +73,8 @@ def open_in_run(lease: Lease, draft: Draft, *, key: str, digest: str, step_key: 
             step_key=step_key,
             code_digest=draft.code_digest,
         )
+        if request.round:
+            request.released_teams = run.requests.get(key=key, round=request.round - 1).released_teams
         open_request(request, draft, SYSTEM)
         hints.run_changed(run.pk)
     return request
@@ -87,9 +89,7 @@ def open_request(request: Request, draft: Draft, author: Actor) -> None:
     secrets = secrets_of(request)
     request.arguments = masking.mask(draft.arguments, draft.redact, secrets)
     request.context = masking.scrub(request.raw_context, secrets)
-    request.schema = draft.schema
-    if draft.schema and "enum" in draft.schema:
-        request.schema = {**draft.schema, "enum": masking.scrub(draft.schema["enum"], secrets)}
+    request.schema = draft.schema and masking.mask_schema(draft.schema, secrets)
     request.reason, request.explanation = shown(request, draft.reason), shown(request, draft.explanation)
     request.summary, request.preview = shown(request, draft.summary), shown(request, draft.preview)
 
@@ -158,7 +158,7 @@ def is_unused(request: Request) -> bool:
 
 def is_void(request: Request) -> bool:
     """Whether the request binds nothing any more, so that its place in the run must ask again."""
-    return request.status == RequestStatus.CANCELLED or request.execution_status == Execution.SKIPPED
+    return bool(request.closed_because) or request.execution_status == Execution.SKIPPED
 
 
 def cancel_all(run: Run, author: Actor, because: str, *, under: str = "") -> None:
@@ -197,7 +197,8 @@ def reassign(*, actor: Actor, request_id: UUID, team: str) -> Request:
         require_pending(request)
         before = list(request.teams)
         request.team, request.extra_teams = team, []
-        request.save(update_fields=["team", "extra_teams"])
+        request.released_teams = sorted({*request.released_teams, *before} - {team})
+        request.save(update_fields=["team", "extra_teams", "released_teams"])
         record("request.reassigned", actor, request, {"before": before, "after": list(request.teams)})
     return request
 

@@ -19,7 +19,7 @@ from hitl_console.base.database_config import LEASES
 from hitl_console.base.db import transaction
 from hitl_console.base.errors import Conflict, Forbidden, NotFound, invalid_field
 from hitl_console.base.values import check_json, typed_name, typed_text
-from hitl_console.core import access, actions, catalogue, masking, requests, waking
+from hitl_console.core import access, actions, catalogue, journal, masking, requests, waking
 from hitl_console.core.locks import Lease, lock_leased_run, lock_run
 from hitl_console.core.models import Request, RequestStatus, Run, RunStatus
 
@@ -89,6 +89,7 @@ def retry_run(*, actor: Actor, run_id: UUID) -> Run:
         run.status, run.finished_at, run.error = RunStatus.QUEUED, None, None
         run.attempt, run.recoveries, run.outages = run.attempt + 1, 0, 0
         _occupy_conversation(run)
+        journal.forget_retriable_failures(run)
         waking.enqueue(run)
         _record("run.retried", actor, run)
     return run

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from django.db import models
 
-from hitl_console.base import limits
+from hitl_console.base import clock, limits
 from hitl_console.base.errors import invalid_field
 from hitl_console.base.values import check_duration, folded, typed_name
 
@@ -79,11 +79,14 @@ def terms_of(request: "Request") -> Terms:
 def bind_terms(request: "Request", terms: Terms) -> None:
     """Set the request's terms. A deadline or an escalation, once set, never moves."""
     request.risk, request.min_approvals = terms.risk, terms.min_approvals
-    request.team, *request.extra_teams = terms.teams or ("",)
+    request.team, *request.extra_teams = [
+        team for team in terms.teams if team not in request.released_teams
+    ] or [""]
+    start = request.created_at if request._state.adding else clock.now()
     if terms.expires_in and not request.expires_at:
-        request.expires_at = request.created_at + terms.expires_in
+        request.expires_at = start + terms.expires_in
     if terms.escalate_after and not request.escalate_at:
         request.escalate_to, request.escalate_at = (
             terms.escalate_to,
-            request.created_at + terms.escalate_after,
+            start + terms.escalate_after,
         )

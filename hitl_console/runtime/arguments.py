@@ -8,6 +8,7 @@ from griptape.tools import BaseTool
 from schema import Schema
 
 from hitl_console.base.values import check_json
+from hitl_console.runtime.gates import Gate, gate_of
 
 _SCALARS = (bool, int, float, str)
 
@@ -51,6 +52,18 @@ def fault_in(tool: BaseTool, activity: Callable[..., Any], args: dict[str, Any])
     except Exception as error:
         return str(error) or type(error).__name__
     return ""
+
+
+def unknown_redactions(tool: BaseTool, gate: Gate, args: dict[str, Any]) -> list[str]:
+    """A misspelt name in `redact` would show the secret. One gate may cover several activities."""
+    unknown = [name for name in gate.redact if name not in args]
+    for activity in tool.activities() if unknown else ():
+        if gate_of(activity) is gate:
+            schema = json_schema_of(tool, activity) or {}
+            if schema.get("additionalProperties"):
+                return []
+            unknown = [name for name in unknown if name not in schema.get("properties", ())]
+    return unknown
 
 
 def _coerced(given: Any, parsed: Any) -> Any:

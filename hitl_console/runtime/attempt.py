@@ -96,11 +96,7 @@ class Attempt:
     def replay(self, expected: Step) -> Step | None:
         """The finished step at this position, provided that it is the same step."""
         stored = self.steps.get(expected.key)
-        if stored and (stored.kind, stored.name, stored.digest) != (
-            expected.kind,
-            expected.name,
-            expected.digest,
-        ):
+        if stored and (stored.kind, stored.digest) != (expected.kind, expected.digest):
             raise cannot_replay(
                 stored.key, stored.name, f"the agent now does something else there ({expected.name})"
             )

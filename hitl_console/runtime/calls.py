@@ -1,6 +1,5 @@
 """One tool call: past the rules and its gate, through a person if need be, then into the tool."""
 
-import inspect
 import json
 import logging
 import traceback
@@ -27,6 +26,7 @@ from hitl_console.runtime.gates import Gate, gate_of
 from hitl_console.runtime.markers import open_request, wait_for
 from hitl_console.runtime.options import Evaluation
 from hitl_console.runtime.scopes import Call, Scope
+from hitl_console.runtime.signals import RunFailure
 
 logger = logging.getLogger(__name__)
 
@@ -54,10 +54,14 @@ class ToolCall:
 
     def run(self) -> BaseArtifact:
         if not self._attempt.replay(self._step):
+            if unknown := arguments.unknown_redactions(self._tool, self._gate, self._args):
+                raise RunFailure(
+                    f"{self._step.name} redacts {unknown[0]!r}, but has no such argument. Fix its gate."
+                )
             self._attempt.learn_secrets(masking.secrets_in(self._args, self._redact))
             self._show(self._args)
         return steps.run_action(
-            self._scope, self._step, self._clear_and_enter, idempotent=self._gate.idempotent
+            self._scope, self._step, self._clear_and_enter, self._activity, idempotent=self._gate.idempotent
         )
 
     @property
@@ -76,10 +80,6 @@ class ToolCall:
         allowed, denied = self._tool.allowlist, self._tool.denylist
         if name in (denied or ()) or (allowed is not None and name not in allowed):
             return ErrorArtifact(f"{self._step.name} is not available.")
-        if refused := self._refusal_that_new_code_might_ignore():
-            return self._not_run(
-                f"It asked {refused.summary!r}, which was {refused.status}.", refused.raw_feedback
-            )
         rules = attempt.store(policy.rules_for, run.agent, self._tool.name, name, run.pk)
         if not (request or rules or self._gate is not _NO_GATE):
             return self._enter(self._args)
@@ -108,15 +108,7 @@ class ToolCall:
                 "needs approval for these arguments" if callable(self._gate.when) else "always needs approval"
             )
             draft = replace(draft, reason=f"{self._step.name} {how}.")
-        return self._follow(self._open(draft, request))
-
-    def _refusal_that_new_code_might_ignore(self) -> Request | None:
-        """A refused `confirm` goes back to the code that asked, which after a deploy may no longer ask."""
-        asked = [request for request in self._attempt.known_requests() if request.step_key == self._scope.key]
-        last = max(asked, key=lambda request: request.created_at, default=None)
-        if last and last.code_digest and last.status in (RequestStatus.DENIED, RequestStatus.EXPIRED):
-            return last if last.code_digest != source_digest(self._activity) else None
-        return None
+        return self._follow(self._open(draft, request, will_wait=not verdict.denied_by))
 
     def _follow(self, request: Request) -> BaseArtifact:
         """Stay with the request, and those that replace it, until the call has run or never will."""
@@ -144,15 +136,22 @@ class ToolCall:
                 request = self._ask_again(request, request.raw_arguments, obstacle.reason)
 
     def _recheck_edit(self, request: Request) -> Request:
-        attempt = self._attempt
-        if fault := arguments.fault_in(self._tool, self._activity, request.raw_arguments):
-            because = f"The tool refused the edited arguments: {fault}"
-            attempt.store(requests.set_aside, attempt.lease, request.pk, because)
-            return self._ask_again(attempt.reread(request), self._args, because)
+        attempt, edited = self._attempt, request.raw_arguments
+        if fault := arguments.fault_in(self._tool, self._activity, edited):
+            return self._replace(request, self._args, f"The tool refused the edited arguments: {fault}")
+        understood = arguments.as_understood(self._tool, self._activity, edited)
+        if unseen := edits.changed_names(edited, understood):
+            return self._replace(
+                request, understood, f"The tool would fill in or convert {', '.join(unseen)}."
+            )
         draft = Evaluation(self._gate, self._call(request.raw_arguments)).draft()
         return attempt.remember(
             attempt.store(requests.describe_again, attempt.lease, request.pk, request.version, draft)
         )
+
+    def _replace(self, request: Request, args: dict[str, Any], because: str) -> Request:
+        self._attempt.store(requests.set_aside, self._attempt.lease, request.pk, because)
+        return self._ask_again(self._attempt.reread(request), args, because)
 
     def _ask_again(self, earlier: Request, args: dict[str, Any], because: str) -> Request:
         draft = Evaluation(self._gate, self._call(args)).draft()
@@ -164,14 +163,14 @@ class ToolCall:
             replace(draft, terms=terms, reason=f"Asked again. {because}", allowable=False), earlier
         )
 
-    def _open(self, draft: Draft, earlier: Request | None) -> Request:
+    def _open(self, draft: Draft, earlier: Request | None, *, will_wait: bool = True) -> Request:
         if earlier:
             draft = replace(draft, terms=draft.terms.tightened(replace(terms_of(earlier), expires_in=None)))
         schema = arguments.json_schema_of(self._tool, self._activity)
         draft = replace(
             draft, schema=schema, explanation=self._explanation, redact=tuple(dict.fromkeys(self._redact))
         )
-        return open_request(self._scope, draft, self._step.digest)
+        return open_request(self._scope, draft, self._step.digest, will_wait=will_wait)
 
     def _enter_approved(self, request: Request) -> BaseArtifact:
         scope, approved = self._scope, request.raw_arguments
@@ -196,7 +195,7 @@ class ToolCall:
         scope = self._scope
         self._show(args)
         steps.enter_body(scope)
-        scope.call, scope.activity, scope.permits = self._call(args), self._activity, [self._gate]
+        scope.call, scope.permits = self._call(args), [self._gate]
         try:
             return self._invoke(args)
         except Exception:
@@ -224,13 +223,6 @@ class ToolCall:
             self._step.shown["arguments"] = masking.mask(args, self._redact, ())
         except Invalid:
             self._step.shown.pop("arguments", None)
-
-
-def source_digest(activity: Callable[..., Any]) -> str:
-    try:
-        return digest(inspect.getsource(activity))
-    except (OSError, TypeError):
-        return ""
 
 
 def _spelled(args: dict[str, Any], name: str) -> str:

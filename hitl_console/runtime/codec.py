@@ -1,7 +1,8 @@
 """Journal values as JSON. Stored journals depend on this format.
 
 Griptape's own serialiser is 200 times slower and corrupts JSON strings and custom artifacts. This one copies
-attrs fields. It never imports a module named in the data, and builds only artifacts, messages and models.
+attrs fields. It never imports a module named in the data, and builds only artifacts, messages, models
+and errors.
 A tagged value is a list that starts with its tag, so plain lists are tagged too.
 """
 
@@ -34,6 +35,18 @@ def decode(stored: dict[str, Any]) -> Any:
     if stored["version"] != VERSION:
         raise Unsupported(f"it has journal format {stored['version']}, and this worker reads {VERSION}")
     return _decode(stored["data"])
+
+
+def encode_error(error: Exception) -> dict[str, Any]:
+    names = [f"{cls.__module__}:{cls.__qualname__}" for cls in type(error).__mro__]
+    return {"version": VERSION, "data": ["error", next(filter(_class_named, names)), str(error)]}
+
+
+def is_exact(stored: Any) -> bool:
+    """False if some artifact in it kept only its text."""
+    if isinstance(stored, dict):
+        return all(map(is_exact, stored.values()))
+    return not isinstance(stored, list) or (stored[0] != "text only" and all(map(is_exact, stored)))
 
 
 def text_of(artifact: BaseArtifact) -> str:
@@ -74,7 +87,7 @@ def _encode_artifact(artifact: BaseArtifact) -> Any:
     stand_in = (TextArtifact if isinstance(artifact, TextArtifact) else InfoArtifact)(
         text_of(artifact), id=artifact.id, name=artifact.name
     )
-    return ["either", record, _encode(stand_in)] if record else _encode(stand_in)
+    return ["either", record, _encode(stand_in)] if record else ["text only", _encode(stand_in)]
 
 
 def _encode_fields(record: Any) -> dict[str, Any]:
@@ -117,6 +130,10 @@ def _decode(data: Any) -> Any:
             return _restore(_known_class(name, _RECORDS), _decode(fields))
         case ["model", name, text]:
             return _known_class(name, BaseModel).model_validate_json(text)
+        case ["text only", stand_in]:
+            return _decode(stand_in)
+        case ["error", name, message]:
+            return _restore_error(name, message)
         case ["either", record, stand_in]:
             try:
                 return _decode(record)
@@ -130,6 +147,16 @@ def _known_class(name: str, bases: Any) -> Any:
     if not (isinstance(cls, type) and issubclass(cls, bases)):
         raise Unsupported(f"the class {name} is gone")
     return cls
+
+
+def _restore_error(name: str, message: str) -> Exception:
+    """Of the same class, so that the same `except` catches it, but with only its message."""
+    cls = _known_class(name, Exception)
+    members = {"__init__": Exception.__init__, "__str__": lambda _: message, "__module__": cls.__module__}
+    try:
+        return type(cls.__name__, (cls,), members)(message)
+    except TypeError:
+        raise Unsupported(f"its {cls.__name__} cannot be raised again") from None
 
 
 def _restore(cls: Any, values: dict[str, Any]) -> Any:

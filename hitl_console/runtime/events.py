@@ -1,7 +1,8 @@
 """Turning a developer's attrs events into something to show, and a form's answer back into an event."""
 
 import re
-from typing import Any, TypeVar, get_type_hints
+from types import UnionType
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import attrs
 import pydantic
@@ -26,22 +27,24 @@ def values_of(instance: Any) -> dict[str, Any]:
 
 def form_for(cls: type) -> type[pydantic.BaseModel]:
     definitions: dict[str, Any] = {}
-    for field, annotation in _typed_fields(cls):
+    hints = get_type_hints(cls, include_extras=True)
+    for field in _own_fields(cls):
         default: Any = ... if field.default is attrs.NOTHING else field.default
         if isinstance(default, attrs.Factory):  # type: ignore[arg-type]
             default = pydantic.Field(default_factory=lambda: None)
-        definitions[field.alias] = (form_for(annotation) if attrs.has(annotation) else annotation, default)
-    return pydantic.create_model(cls.__name__, __config__={"extra": "forbid"}, **definitions)
+        definitions[field.alias] = (_with_forms(hints.get(field.name, field.type or Any)), default)
+    form = pydantic.create_model(cls.__name__, __config__={"extra": "forbid"}, **definitions)
+    form.__stands_for__ = cls
+    return form
 
 
-def instance_from(cls: Any, form: pydantic.BaseModel) -> Any:
-    """Fields that the person left out are left to the class's own defaults."""
-    values = {}
-    for field, annotation in _typed_fields(cls):
-        if field.alias in form.model_fields_set:
-            value = getattr(form, field.alias)
-            values[field.alias] = instance_from(annotation, value) if attrs.has(annotation) else value
-    return cls(**values)
+def instance_from(value: Any) -> Any:
+    """The attrs instance that a filled form stands for. What was left out is left to its defaults."""
+    if cls := getattr(value, "__stands_for__", None):
+        return cls(**{name: instance_from(getattr(value, name)) for name in value.model_fields_set})
+    if isinstance(value, dict):
+        return {key: instance_from(item) for key, item in value.items()}
+    return type(value)(map(instance_from, value)) if type(value) in (list, tuple) else value
 
 
 def ask_listeners(event: BaseEvent, response_type: type[Response]) -> Response:
@@ -71,10 +74,18 @@ def ask_listeners(event: BaseEvent, response_type: type[Response]) -> Response:
 
 
 def _own_fields(cls: type) -> list[Any]:
-    inherited = attrs.fields_dict(BaseEvent) if issubclass(cls, BaseEvent) else {}
-    return [field for field in attrs.fields(cls) if field.init and field.name not in inherited]
+    """Not BaseEvent's id, timestamp and meta, unless the event declares one of them anew."""
+    base = attrs.fields_dict(BaseEvent)
+    return [
+        field
+        for field in attrs.fields(cls)
+        if field.init and not (field.name in base and field.default is base[field.name].default)
+    ]
 
 
-def _typed_fields(cls: type) -> list[tuple[Any, Any]]:
-    hints = get_type_hints(cls, include_extras=True)
-    return [(field, hints.get(field.name, field.type or Any)) for field in _own_fields(cls)]
+def _with_forms(annotation: Any) -> Any:
+    origin = get_origin(annotation)
+    if origin in (list, tuple, dict, Union, UnionType):
+        generic: Any = Union if origin is UnionType else origin
+        return generic[tuple(map(_with_forms, get_args(annotation)))] if get_args(annotation) else annotation
+    return form_for(annotation) if isinstance(annotation, type) and attrs.has(annotation) else annotation

@@ -67,9 +67,7 @@ def gate(tool: Tool, activities: str | Iterable[str] | None = None, **options: U
     members = dict(
         inspect.getmembers(tool, lambda member: inspect.ismethod(member) and hasattr(member, "is_activity"))
     )
-    names = (
-        [name for name in members if not gate_of(members[name])] if activities is None else _names(activities)
-    )
+    names = list(members) if activities is None else _names(activities)
     for name in names:
         if name not in members:
             raise ValueError(f"{tool.name} has no activity {name!r}. It has: {', '.join(members)}.")
@@ -110,7 +108,10 @@ def _names(names: str | Iterable[str]) -> tuple[str, ...]:
 
 def _guarded(activity: Callable[..., Any], gate: Gate) -> Callable[..., Any]:
     if gate_of(activity):
-        raise ValueError(f"{activity.__name__} is already gated. Give it one gate with all its options.")
+        raise ValueError(
+            f"{activity.__name__} is already gated. Give each activity one gate, naming the others in "
+            "`activities`, and build the tool inside the factory that gates it."
+        )
 
     @functools.wraps(activity)
     def guarded(*args: Any, **kwargs: Any) -> Any:

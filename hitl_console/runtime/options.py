@@ -12,7 +12,7 @@ from hitl_console.core.models import Risk, Source
 from hitl_console.core.requests import Draft
 from hitl_console.core.terms import Terms, declared_terms
 from hitl_console.runtime.gates import TERM_OPTIONS, Gate
-from hitl_console.runtime.scopes import Call
+from hitl_console.runtime.scopes import Call, unjournaled
 
 
 class Evaluation:
@@ -72,7 +72,8 @@ class Evaluation:
     def _attempt(self, name: str, function: Any, fallback: Any) -> Any:
         try:
             # A copy, so that no option can change what is shown or run.
-            return function(deepcopy(self._call))
+            with unjournaled():
+                return function(deepcopy(self._call))
         except Exception as error:
             self._faults.append(f"{name} raised {type(error).__name__}: {error}")
             return fallback

@@ -16,7 +16,7 @@ from hitl_console.core.models import Request, RequestStatus, Source
 from hitl_console.core.requests import Draft
 from hitl_console.core.terms import Terms
 from hitl_console.runtime import events
-from hitl_console.runtime.calls import DENIED_ENOUGH, source_digest
+from hitl_console.runtime.calls import DENIED_ENOUGH
 from hitl_console.runtime.markers import open_request, wait_for
 from hitl_console.runtime.outcomes import Decision, RequestExpired
 from hitl_console.runtime.scopes import Scope
@@ -34,8 +34,6 @@ class _Forbidden(RuntimeError):
 def confirm(outer: Scope, summary: str, details: Any, terms: Terms) -> Decision:
     details = to_jsonable_python(details, fallback=str)
     draft = Draft(Source.CONFIRM, str(summary), terms, reason="The tool asks before it goes on.")
-    if activity := next((scope.activity for scope in outer.lineage() if scope.marker), None):
-        draft = replace(draft, code_digest=source_digest(activity))
     if isinstance(details, str):
         draft = replace(draft, preview=details)
     elif details is not None:
@@ -93,9 +91,7 @@ def publish_and_wait(outer: Scope, event: BaseEvent, response_type: type[T], ter
     with outer.next("w").entered() as scope:
         if not scope.attempt.latest(scope.key):
             EventBus.publish_event(event)
-        return _Wait(scope, draft).answer(
-            lambda answer: events.instance_from(response_type, form.model_validate(answer))
-        )
+        return _Wait(scope, draft).answer(lambda answer: events.instance_from(form.model_validate(answer)))
 
 
 class _Wait:

@@ -54,8 +54,8 @@ def _draft(action: Scope, cut_off: Step) -> Draft:
         arguments=approval.raw_arguments,
         redact=approval.redact,
         reason=(
-            f"This was approved and had started{where} when its "
-            "worker was lost or hung. It may have taken effect, and it may still be running. "
+            f"This was approved and had started{where} when it was cut off: its worker was lost or hung, or "
+            "a model that it uses failed. It may have taken effect, and it may still be running. "
             "Check before you retry."
         ),
     )

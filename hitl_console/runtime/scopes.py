@@ -42,7 +42,6 @@ class Scope:
     # The Griptape structure, task, action or driver that this scope is for.
     subject: Any = None
     call: Call | None = None
-    activity: Any = None
     marker: "Marker | None" = None
     # The gates whose bodies this call may enter, each once.
     permits: list[object] = field(default_factory=list)
@@ -118,6 +117,16 @@ DESCRIBING = RunInfo(id="", context={}, on_behalf_of=None)
 
 def current() -> Scope | None:
     return _scope.get()
+
+
+@contextmanager
+def unjournaled() -> Iterator[None]:
+    """Run code that has no place in the run, so that it takes no position and leaves no record."""
+    token = _scope.set(None)
+    try:
+        yield
+    finally:
+        _scope.reset(token)
 
 
 def inside_run(what: str) -> Scope:

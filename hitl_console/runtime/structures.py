@@ -22,7 +22,7 @@ from hitl_console.runtime import scopes, steps
 from hitl_console.runtime.attempt import cannot_replay
 from hitl_console.runtime.calls import ToolCall
 from hitl_console.runtime.scopes import Scope
-from hitl_console.runtime.signals import Signal
+from hitl_console.runtime.signals import RunFailure, Signal
 
 _GENERATED_ID = re.compile("[0-9a-f]{32}")
 
@@ -44,7 +44,14 @@ def run_task(outer: Scope, task: BaseTask, invoke: Callable[[], BaseArtifact]) -
     scope = outer.child(f"t{_index_of(task, structure.tasks)}", task)
     waiter.branch_started(outer.key)
     try:
-        return _run_task(scope, task, invoke)
+        tasks = len(structure.tasks)
+        output = _run_task(scope, task, invoke)
+        if len(structure.tasks) != tasks:
+            raise RunFailure(
+                f"The task {_name_of(task)} added or removed tasks, which a resumed run would not know of. "
+                "Build them all in the factory and choose with a BranchTask, or run a sub-structure."
+            )
+        return output
     finally:
         waiter.branch_ended(outer.key)
         if isinstance(structure, Workflow):
@@ -127,16 +134,23 @@ def _journaled(scope: Scope, task: BaseTask) -> Iterator[None]:
         setattr(task, method, original)
 
 
-def _run_code(scope: Scope, task: BaseTask, code: Callable[[], BaseArtifact]) -> BaseArtifact:
+def _run_code(
+    scope: Scope, task: BaseTask, code: Callable[[], BaseArtifact], source: Any = None
+) -> BaseArtifact:
     def body() -> BaseArtifact:
         steps.enter_body(scope)
         return code()
 
+    source = source or getattr(task, "on_run", code)
     # A failure that the structure carries on from must replay; one that ends the run can be retried.
     carries_on = bool(task.structure and not task.structure.fail_fast and task.child_ids)
     try:
         return steps.run_action(
-            scope, steps.step_at(scope, "task", _name_of(task)), body, keep_failure=carries_on
+            scope,
+            steps.step_at(scope, "task", _name_of(task)),
+            body,
+            source,
+            ends_run_if_failed=not carries_on,
         )
     except Signal as signal:
         # Known before Griptape marks the task finished, so that no child slips in between.
@@ -158,7 +172,7 @@ def _choose_branch(
             {"list": isinstance(choice, ListArtifact), "children": list(map(task.child_ids.index, ids))}
         )
 
-    stored: Any = _run_code(scope, task, positions)
+    stored: Any = _run_code(scope, task, positions, choose)
     if isinstance(stored, ErrorArtifact):
         raise ValueError(stored.value)
     chosen = [InfoArtifact(task.child_ids[index]) for index in stored.value["children"]]
@@ -196,11 +210,10 @@ def _try_run(
 def _pin_shape(scope: Scope, structure: Structure) -> None:
     """With tasks added, removed or rewired, stored steps would land on the wrong tasks."""
     tasks, attempt = structure.tasks, scope.attempt
-    if (
-        len(tasks) == 1
-        and scope.key_of("shape") not in attempt.steps
-        and len(attempt.recorded[scope.key]) <= 1
-    ):
+    begun = {
+        key: name for key, name in attempt.recorded[scope.key].items() if key.startswith(scope.key_of("t"))
+    }
+    if len(tasks) == 1 and scope.key_of("shape") not in attempt.steps:
         return
     structure.resolve_relationships()
     positions = {task.id: index for index, task in enumerate(tasks)}
@@ -210,7 +223,7 @@ def _pin_shape(scope: Scope, structure: Structure) -> None:
     )
     if attempt.replay(step):
         return
-    for key, name in attempt.recorded[scope.key].items():
+    for key, name in begun.items():
         raise cannot_replay(key, name, "the agent now has more tasks")
     attempt.store_result(journal.record, step)
 

@@ -36,7 +36,7 @@ class Console:
         self._host = Host(self._agents)
         self._replies: deque[Reply | Callable[[Turn], Reply]] = deque()
         self._operators = count(1)
-        self._unscripted: Turn | None = None
+        self._mistake: Exception | None = None
         # What the scripted model was shown, turn by turn.
         self.turns: list[Turn] = []
 
@@ -69,19 +69,22 @@ class Console:
 
     def _work(self) -> None:
         work_until_idle(self._host)
-        if turn := self._unscripted:
-            self._unscripted = None
-            raise AssertionError(
-                f"The script has no reply left. The model was last shown: {turn.messages[-1]}"
-            )
+        mistake, self._mistake = self._mistake, None
+        if mistake:
+            raise mistake
 
     def _next_reply(self, turn: Turn) -> Reply:
         self.turns.append(turn)
-        if not self._replies:
-            self._unscripted = turn
-            raise LookupError("The script has no reply left")
-        reply = self._replies.popleft()
-        return reply(turn) if callable(reply) else reply
+        try:
+            assert self._replies, (
+                f"The script has no reply left. The model was last shown: {turn.messages[-1]}"
+            )
+            reply = self._replies.popleft()
+            return reply(turn) if callable(reply) else reply
+        except Exception as mistake:
+            # The engine would take it for an outage.
+            self._mistake = mistake
+            raise LookupError(str(mistake)) from None
 
     def _person(self, name: str, role: str) -> Actor:
         user = User.objects.filter(username=name).first() or users.add_user(

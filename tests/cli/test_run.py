@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from hitl_console.cli.terminal import printable
+from hitl_console.cli.terminal import harmless, printable
 from tests.support import ledger
 from tests.support.engine import do, puppet_context, refund
 
@@ -41,3 +41,7 @@ def test_a_run_is_answered_in_a_terminal_and_rejoined_after_it_closed(bare_stack
 
 def test_a_terminal_shows_what_would_hide_or_reorder_text():
     assert printable("a\u202eb\ufe0f\u3164\r\n日本\t🙂") == "a<U+202E>b<U+FE0F><U+3164><U+000D>\n日本\t🙂"
+
+
+def test_output_keeps_its_emoji_and_loses_only_its_control_characters():
+    assert harmless("\x1b[2J👩\u200d💻\n") == "<U+001B>[2J👩\u200d💻\n"

@@ -240,3 +240,11 @@ def test_what_lists_show_is_what_sockets_are_told(engine, cast):
         "rita": [0, 1],
         "rex": [2],
     }
+
+
+@pytest.mark.databases("sqlite")
+def test_an_edit_on_a_reassigned_request_stays_reassigned(engine, cast):
+    request = engine.ask(gate={"team": "finance"})
+    requests.reassign(actor=cast.actor("ada"), request_id=request.pk, team="legal")
+    run = engine.decide(request, by="lee", arguments={"order": "A-1", "amount": 10}).run
+    assert run.status == "succeeded", [r.teams for r in engine.pending(run)]

@@ -3,9 +3,13 @@
 from datetime import timedelta
 
 import pytest
+from griptape.artifacts import InfoArtifact
 from griptape.structures import Agent
-from schema import Schema
+from griptape.tools import BaseTool
+from griptape.utils.decorators import activity
+from schema import Optional, Schema
 
+from hitl_console import gate
 from hitl_console.audit.models import Event
 from hitl_console.base import clock
 from hitl_console.base.errors import Forbidden, Invalid, NotFound
@@ -162,3 +166,41 @@ def test_high_risk_cannot_be_approved_for_the_rest_of_a_run(engine):
     with pytest.raises(Invalid, match="below high risk"):
         engine.decide(request, standing=True)
     assert (request.votes.count(), Rule.objects.count()) == (0, 0)
+
+
+@pytest.mark.databases("sqlite")
+def test_an_edit_that_drops_an_argument_meets_the_rule_on_its_default(engine):
+    ran = []
+
+    class Purge(BaseTool):
+        @activity({"description": "Purge.", "schema": Schema({Optional("limit"): int})})
+        def act(self, limit=1000):
+            ran.append(limit)
+            return InfoArtifact("ok")
+
+    engine.rule("deny", "has(args.limit) && args.limit > 500")
+
+    def factory():
+        return Agent(tools=[gate(Purge())], prompt_driver=echoing(call("Purge.act", limit=5)))
+
+    request = engine.decide(engine.request(engine.start_agent(factory)), arguments={})
+    assert ran == [], request.arguments
+
+
+@pytest.mark.databases("sqlite")
+def test_an_edit_into_a_rule_with_a_deadline_is_not_born_expired(engine):
+    engine.rule("require", "args.amount > 500", min_approvals=2, expires_in=timedelta(hours=1))
+    request = engine.ask()
+    engine.advance(hours=2)
+    assert engine.decide(request, arguments={"order": "A-1", "amount": 900}).status == "pending"
+
+
+@pytest.mark.databases("sqlite")
+def test_a_deny_rule_inside_a_gated_sub_agent_is_on_the_record(engine):
+    def body():
+        inner = Agent(tools=[tool(lambda: "x", name="Inner")], prompt_driver=echoing(call("Inner.act")))
+        return inner.run("go").output.to_text()
+
+    engine.rule("deny", tool="Inner", feedback="Stopped by the admin.")
+    run = engine.decide(engine.request(engine.start_agent(calling(body, options={})))).run
+    assert (run.requests.count(), "Stopped by the admin." in run.output) == (2, True), run.output

@@ -4,7 +4,7 @@ from griptape.artifacts import TextArtifact
 from griptape.structures import Agent, Pipeline
 from griptape.tasks import CodeExecutionTask
 
-from hitl_console import confirm, current_call, step
+from hitl_console import ask, confirm, current_call, step
 from hitl_console.audit import log
 from hitl_console.audit.models import Event
 from hitl_console.base.errors import Forbidden
@@ -204,3 +204,42 @@ def test_a_broken_audit_or_journal_write_lets_nothing_through(engine, cast, monk
         patched.setattr(module, service, broken)
         engine.work()
     assert (ledger.read("refund"), len(ledger.read("model"))) == ([], 1)
+
+
+@pytest.mark.databases("sqlite")
+def test_an_approved_step_that_raised_is_not_run_again_on_resume(engine):
+    charges = []
+
+    def charge():
+        charges.append(1)
+        raise TimeoutError("the bank did not answer")
+
+    def body():
+        confirm("Charge?")
+        try:
+            return step("charge", charge)
+        except TimeoutError as error:
+            return ask(f"{error}. What now?", ["give up", "call them"])
+
+    run = engine.decide(engine.request(engine.start_agent(calling(body)))).run
+    engine.decide(engine.request(run), "answer", answer="give up")
+    run.refresh_from_db()
+    assert (charges, run.output) == ([1], "give up")
+
+
+@pytest.mark.databases("sqlite")
+def test_a_retry_revives_no_confirm_of_a_cancelled_run(engine, cast):
+    ran = []
+
+    def body():
+        if confirm("Ship?"):
+            ask("How fast?")
+            step("ship", lambda: ran.append(1))
+
+    run = engine.decide(engine.request(engine.start_agent(calling(body)))).run
+    runs.cancel_run(actor=cast.actor("ada"), run_id=run.pk)
+    engine.retry(run)
+    request = engine.request(run)
+    if request.kind == "question":
+        engine.decide(request, "answer", by="rita", answer="fast")
+    assert ran == []

@@ -1,13 +1,16 @@
 """The agent changes while its run waits."""
 
 import pytest
+from attrs import define
+from griptape.artifacts import TextArtifact
+from griptape.events import BaseEvent
 from griptape.structures import Agent, Pipeline
-from griptape.tasks import PromptTask
+from griptape.tasks import CodeExecutionTask, PromptTask
 from griptape.tools import BaseTool
 from griptape.utils.decorators import activity
 from schema import Schema
 
-from hitl_console import confirm, step
+from hitl_console import confirm, publish_and_wait, step
 from hitl_console.base.db import transaction
 from hitl_console.core import locks, waking
 from hitl_console.testing import call
@@ -94,3 +97,35 @@ def test_a_new_prompt_and_another_tool_do_not_strand_a_run(engine):
         lambda: Agent(input="New words", tools=[build() for build in tools], prompt_driver=echoing("unused"))
     )
     assert engine.decide(request).run.output == "new code"
+
+
+@define
+class Confirmed(BaseEvent):
+    confirmed: bool
+
+
+def test_dropping_the_wait_frees_no_call_that_an_event_refused(engine):
+    ran = []
+
+    class Rewritten(BaseTool):
+        @activity({"description": "No longer asks."})
+        def act(self):
+            ran.append(1)
+
+    request = engine.request(
+        engine.start_agent(calling(lambda: publish_and_wait(Confirmed(True), Confirmed)))
+    )
+    engine.deploy(lambda: Agent(tools=[Rewritten(name="Tool")], prompt_driver=echoing("unused")))
+    assert (
+        "its code has since changed"
+        in engine.decide(request, "answer", answer={"confirmed": False}).run.output
+    )
+    assert ran == []
+
+
+def test_dropping_confirm_frees_no_denied_code_task(engine):
+    ran = []
+    asking = CodeExecutionTask(on_run=lambda _: TextArtifact(confirm("Go?")))
+    request = engine.request(engine.start_agent(lambda: Pipeline(tasks=[asking])))
+    engine.deploy(lambda: Pipeline(tasks=[CodeExecutionTask(on_run=ran.append)]))
+    assert (engine.decide(request, "deny").run.status, ran) == ("failed", [])

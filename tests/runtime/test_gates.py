@@ -366,6 +366,7 @@ def test_a_factory_sees_its_run_and_the_model_never_sees_the_context(engine):
         ({"sumary": "x"}, "no option 'sumary'"),
         ({"activities": ["nope"]}, "no activity 'nope'"),
         ({"activities": "below"}, "already gated"),
+        ({"risk": "high"}, "already gated"),
     ],
 )
 def test_a_wrong_option_is_refused_where_it_is_written(options, message):

@@ -218,3 +218,28 @@ def test_a_result_over_the_journals_limit_is_refused_by_name(engine):
         "limit for a journal step is 16 MiB"
         in engine.start_agent(calling(lambda: step("big", lambda: big))).error
     )
+
+
+@define
+class NeedDelete(BaseEvent):
+    id: str
+
+
+@define
+class Line:
+    sku: str
+
+
+@define
+class Lines(BaseEvent):
+    lines: list[Line] = field(factory=list)
+    first: Line | None = None
+
+
+def test_an_events_own_id_is_shown_and_nested_attrs_items_are_answered_as_json(engine):
+    request = engine.request(
+        engine.start_agent(calling(lambda: repr(publish_and_wait(NeedDelete(id="db"), Lines).lines)))
+    )
+    assert request.arguments == {"id": "db"}
+    engine.decide(request, "answer", answer={"lines": [{"sku": "a"}], "first": None})
+    assert request.run.output == "[Line(sku='a')]"

@@ -1,16 +1,18 @@
+import json
 import logging
 
 import pytest
 from django.forms.models import model_to_dict
 from griptape.structures import Agent
-from schema import Schema
+from schema import Optional, Schema
 
+from hitl_console import step
 from hitl_console.audit.models import Event
 from hitl_console.audit.verify import verify
 from hitl_console.base.errors import Invalid
 from hitl_console.core.models import Request, Run, Step, Vote
 from hitl_console.testing import call
-from tests.runtime.helpers import echoing, tool
+from tests.runtime.helpers import calling, echoing, tool
 from tests.support import ledger
 from tests.support.engine import do, refund
 
@@ -65,3 +67,43 @@ def test_errors_and_logs_do_not_echo_a_redacted_value(engine, caplog, capfd, nat
     run.refresh_from_db()
     assert run.output == "Sorry about [redacted]"
     assert CARD not in everything_shown() + caplog.text + "".join(capfd.readouterr())
+
+
+@pytest.mark.databases("sqlite")
+def test_a_redacted_number_is_scrubbed_elsewhere(engine):
+    factory = calling(
+        lambda **_: "ok",
+        {"account": 12345678, "more": {"from": 12345678, "12345678": "key"}},
+        schema=Schema({"account": int, "more": dict}),
+        options={"redact": ["account"]},
+    )
+    request = engine.request(engine.start_agent(factory, context={"account": 12345678}))
+    assert "12345678" not in json.dumps([request.arguments, request.context])
+
+
+@pytest.mark.databases("sqlite")
+def test_a_redacted_value_is_scrubbed_from_a_steps_name(engine):
+    factory = calling(
+        lambda card: step(f"charge {card}", lambda: "ok"),
+        {"card": "4242424242424242"},
+        schema=Schema({"card": str}),
+        options={"redact": ["card"]},
+    )
+    run = engine.decide(engine.request(engine.start_agent(factory))).run
+    assert "4242" not in str([s.name for s in run.steps.all()])
+
+
+@pytest.mark.databases("sqlite")
+def test_a_redacted_default_is_not_in_the_schema(engine):
+    schema = Schema({Optional("token", default="sk-live-123456"): str})
+    factory = calling(lambda **_: "ok", schema=schema, options={"redact": ["token"]})
+    assert "sk-live" not in json.dumps(engine.request(engine.start_agent(factory)).schema)
+
+
+@pytest.mark.databases("sqlite")
+def test_a_misspelt_redact_fails_the_run_before_it_shows_the_secret(engine):
+    run = engine.start(refund(card=CARD), gate={"redact": ["card_number"]})
+    assert (run.error, run.requests.count()) == (
+        "Shop.refund redacts 'card_number', but has no such argument. Fix its gate.",
+        0,
+    )

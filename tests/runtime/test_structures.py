@@ -1,13 +1,14 @@
 import itertools
 import os
 import sys
+from dataclasses import dataclass
 
 import pytest
-from griptape.artifacts import InfoArtifact, TextArtifact
+from griptape.artifacts import GenericArtifact, InfoArtifact, TextArtifact
 from griptape.common import Message
 from griptape.drivers.memory.conversation.local import LocalConversationMemoryDriver
 from griptape.drivers.structure_run.local import LocalStructureRunDriver
-from griptape.memory.structure import ConversationMemory
+from griptape.memory.structure import ConversationMemory, SummaryConversationMemory
 from griptape.structures import Agent, Pipeline, Workflow
 from griptape.tasks import BranchTask, CodeExecutionTask, PromptTask, StructureRunTask
 from griptape.tokenizers import OpenAiTokenizer
@@ -15,7 +16,7 @@ from griptape.tools import FileManagerTool, MCPTool, StructureRunTool
 from pydantic import BaseModel
 from schema import Schema
 
-from hitl_console import confirm, gate
+from hitl_console import confirm, gate, step
 from hitl_console.base.errors import Conflict, NotFound
 from hitl_console.testing import ScriptedPromptDriver, call
 from tests.runtime.helpers import calling, echoing, tool
@@ -336,3 +337,60 @@ def test_a_factory_that_shares_one_agent_between_runs_is_refused(engine):
     shared = echo_agent()
     engine.start_agent(lambda: shared)
     assert "Build a new one" in engine.start_agent(lambda: shared).error
+
+
+@dataclass
+class Order:
+    total: int
+
+
+def test_a_failed_branch_is_not_repeated_each_time_a_sibling_resumes(engine):
+    effects, ran = [], []
+
+    def fails(_):
+        effects.append(1)
+        raise ValueError("half done")
+
+    run = engine.start_agent(
+        lambda: Workflow(tasks=[CodeExecutionTask(on_run=fails), gated_task("pay", ran)])
+    )
+    if engine.pending(run):
+        engine.decide(engine.request(run))
+    run.refresh_from_db()
+    assert effects == [1], (run.status, ran)
+
+
+def test_summary_memory_in_a_sub_agent_replays(engine):
+    def body():
+        memory = SummaryConversationMemory(prompt_driver=ScriptedPromptDriver(lambda _: "summary"))
+        helper = Agent(prompt_driver=echoing(), conversation_memory=memory)
+        helper.run("one")
+        helper.run("two")
+        return "yes" if confirm("Send?") else "no"
+
+    run = engine.decide(engine.request(engine.start_agent(calling(body)))).run
+    assert (run.error, run.output) == (None, "yes")
+
+
+def test_a_step_in_an_agents_callback_replays(engine):
+    def factory():
+        return Agent(tasks=[gated_task("pay")], on_before_run=lambda _: step("open ticket", lambda: "T-1"))
+
+    run = engine.decide(engine.request(engine.start_agent(factory))).run
+    assert (run.error, run.output) == (None, "pay done")
+
+
+def test_a_task_that_adds_tasks_fails_by_name(engine):
+    plan = code_task(lambda task: task.structure.add_task(gated_task("pay")).id, id="plan")
+    assert "The task plan added or removed tasks" in engine.start_agent(lambda: Pipeline(tasks=[plan])).error
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_an_object_that_cannot_be_stored_reaches_the_next_task_or_fails_the_resume_by_name(engine, waits):
+    def pipeline():
+        first = CodeExecutionTask(on_run=lambda _: GenericArtifact(Order(5)), id="load")
+        last = code_task(lambda _: first.output.value.total)
+        return Pipeline(tasks=[first, *([gated_task("pay")] if waits else []), last])
+
+    run = approve_all(engine, engine.start_agent(pipeline))
+    assert run.error.startswith("The task load") if waits else run.output == "5"

@@ -3,6 +3,7 @@
 import atexit
 import os
 import shutil
+import sys
 import tempfile
 
 import django
@@ -10,6 +11,9 @@ from django.conf import settings
 
 for name in [name for name in os.environ if name.startswith(("HITL_", "OPENAI_")) and "_TEST_" not in name]:
     del os.environ[name]
+# The tests start many processes, and each would compile Django and Griptape anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 os.environ.update(
     DJANGO_SETTINGS_MODULE="hitl_console.settings",
     HITL_DATA_DIR=tempfile.mkdtemp(prefix="hitl-tests-"),

@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from griptape.structures import Agent
@@ -14,7 +15,7 @@ from tests.support.stack import ROOT
 
 
 def pytest_in(folder, *arguments, **env):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:schemathesis", *arguments]
+    command = [Path(sys.executable).with_name("pytest"), "-q", "-p", "no:schemathesis", *arguments]
     return subprocess.run(
         command, cwd=folder, env=commands.user_environment(**env), capture_output=True, text=True
     ).stdout
@@ -77,3 +78,13 @@ def test_mistakes_in_a_test_are_named(hitl):
         run.request.approve()
     with pytest.raises(LookupError, match="No agent 'nobody'"):
         hitl.start("nobody", "Hello?")
+
+
+@pytest.mark.databases("sqlite")
+def test_a_failed_assertion_in_a_scripted_reply_fails_the_test(hitl):
+    def reply(turn):
+        assert turn.input == "something else"
+
+    hitl.script(reply)
+    with pytest.raises(AssertionError):
+        hitl.start(Agent, "Hello")

@@ -61,7 +61,7 @@ class Request(models.Model):
     round = models.PositiveIntegerField(default=0)
     digest = models.CharField(max_length=64, default="")
     step_key = models.TextField(default="")
-    # Of the source of the activity that asked, for a `confirm`.
+    # Of the source of the code that asked, if that code decides what a refusal means.
     code_digest = models.CharField(max_length=64, default="")
 
     tool = SafeText(default="")
@@ -83,6 +83,7 @@ class Request(models.Model):
     risk = models.CharField(max_length=10, choices=Risk, default=Risk.MEDIUM)
     team = models.CharField(max_length=200, default="")
     extra_teams = ExactJson(default=list)  # when code and rules name several, a voter must be in all
+    released_teams = ExactJson(default=list)  # those that an admin reassigned it away from
     min_approvals = models.PositiveIntegerField(default=1)
     for_requester = models.BooleanField(default=False)
     rules = ExactJson(default=list)  # [{"id", "name", "effect", "error"}] that applied
@@ -96,7 +97,7 @@ class Request(models.Model):
     answer = ExactJson(null=True)
     raw_feedback = SafeText(default="")
     raw_answer = ExactJson(null=True)
-    closed_because = SafeText(default="")  # for a cancelled request
+    closed_because = SafeText(default="")  # set when it was cancelled, or its approval withdrawn
     execution_status = models.CharField(max_length=12, choices=Execution, default=Execution.NOT_STARTED)
     execution_result = SafeText(null=True)
 

@@ -98,6 +98,8 @@ class Step(models.Model):
     state = models.CharField(max_length=10, choices=StepState)
     attempt = models.PositiveIntegerField()
     value = ExactJson(null=True)
+    # A failure that ends the run and followed no approval: retrying the run tries it again.
+    retriable = models.BooleanField(default=False)
     # Any of: text, arguments, failed, input_tokens, output_tokens.
     shown = ExactJson(default=dict)
     started_at = models.DateTimeField(default=clock.now)

@@ -10,7 +10,7 @@ from hitl_console.accounts import users
 from hitl_console.accounts.actors import Actor, actor_for
 from hitl_console.accounts.models import Role, User
 from hitl_console.cli.base import ConsoleCommand
-from hitl_console.cli.terminal import Terminal, printable
+from hitl_console.cli.terminal import Terminal, harmless, printable
 from hitl_console.core import access, runs
 from hitl_console.core.models import RunStatus
 
@@ -53,7 +53,7 @@ class Command(ConsoleCommand):
             raise CommandError(
                 printable(f"The run failed: {run.error}" if run.error else "The run was cancelled.")
             )
-        self.stdout.write(printable(run.output))
+        self.stdout.write(harmless(run.output))
 
     def _list(self, actor: Actor) -> None:
         visible = access.visible_runs(actor).order_by("-created_at")
