@@ -17,7 +17,7 @@ from uuid import UUID, uuid4
 import redis
 from celery import signals
 from celery.concurrency.thread import TaskPool
-from celery.exceptions import SecurityWarning
+from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connections
@@ -102,7 +102,9 @@ class WorkerService:
         # Any receiver keeps Celery from replacing our logging.
         signals.setup_logging.connect(lambda **_: None, weak=False)
         signals.worker_shutting_down.connect(self._drain, weak=False)
+        # About running as root, and about a default that we set ourselves.
         warnings.simplefilter("ignore", SecurityWarning)
+        warnings.simplefilter("ignore", CPendingDeprecationWarning)
         app.Worker(
             hostname=self._name,
             pool_cls=_Threads,

@@ -17,7 +17,7 @@ CALL = {"description": "See the name.", "schema": Schema({"order": str, "amount"
 
 
 def act(order, amount, millis):
-    note("action", order=order, amount=amount, key=current_call().idempotency_key)
+    note("action", order=order, amount=amount, millis=millis, key=current_call().idempotency_key)
     time.sleep(millis / 1000)
     return InfoArtifact(f"Did {order} for {amount}.")
 

@@ -9,9 +9,12 @@ from collections import Counter
 from django.db import connections
 
 from hitl_console.cli import redis_server
+from tests.chaos.people import MILLIS
+from tests.support import ledger
 
 LEASE_SECONDS = 3
-HOLD_SECONDS = 6
+LONGEST_FREEZE_SECONDS = 12
+HOLD_SECONDS = 10
 SLOTS = 16
 ROUND = (
     "kill_worker",
@@ -49,6 +52,10 @@ class Faults:
         getattr(self, fault)()
         self.done[fault.replace("_", " ")] += 1
 
+    def wait_for_thaws(self):
+        for thaw in self._thaws.values():
+            thaw.join()
+
     def died_unasked(self):
         return [process for process in (*self._webs.values(), *self._workers) if process.poll() is not None]
 
@@ -59,9 +66,8 @@ class Faults:
 
     def freeze_worker(self):
         index = self._awake_worker()
-        worker, seconds = self._workers[index], LEASE_SECONDS + self._dice.uniform(1, 4)
-        worker.send_signal(signal.SIGSTOP)
-        self._thaws[index] = threading.Timer(seconds, worker.send_signal, [signal.SIGCONT])
+        self._workers[index].send_signal(signal.SIGSTOP)
+        self._thaws[index] = threading.Thread(target=_thaw_at_the_worst_moment, args=[self._workers[index]])
         self._thaws[index].start()
 
     def kill_web(self):
@@ -90,3 +96,18 @@ class Faults:
             self._thaws[index].join()
         assert self._workers[index].poll() is None, self._stack.log(self._workers[index])[-3000:]
         return index
+
+
+def _thaw_at_the_worst_moment(worker):
+    """When another worker is inside a long action of a run that this one may still take for its own."""
+    deadline = time.monotonic() + LONGEST_FREEZE_SECONDS
+    time.sleep(LEASE_SECONDS)
+    before = ledger.read()
+    its_runs = {
+        run for run, pid in {line["run"]: line["pid"] for line in before}.items() if pid == worker.pid
+    }
+    while time.monotonic() < deadline and not any(
+        line["run"] in its_runs and line.get("millis") == max(MILLIS) for line in ledger.read()[len(before) :]
+    ):
+        time.sleep(0.2)
+    worker.send_signal(signal.SIGCONT)

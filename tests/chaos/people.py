@@ -12,6 +12,7 @@ from tests.support.waiting import wait_until
 
 OPERATORS = ("olive", "oscar", "fay", "finn")
 ACTIVITIES = ("look_up", "pay", "pay", "pay", "pay_by_quorum", "pay_idempotently", "confirm_and_pay")
+MILLIS = (0, 200, 2000, 2000)
 # Some decisions reach a held run, and some come after it has parked or lost its worker.
 LONGEST_THOUGHT_SECONDS = 8
 
@@ -77,7 +78,7 @@ class People:
 
     def _call(self, dice, order):
         self.activities[order] = activity = dice.choice(ACTIVITIES)
-        args = {"order": order, "amount": dice.randrange(1, 1000), "millis": dice.choice([0, 200, 1500])}
+        args = {"order": order, "amount": dice.randrange(1, 1000), "millis": dice.choice(MILLIS)}
         return {"name": f"Bank.{activity}", "args": args}
 
     def _watch_inbox(self):

@@ -44,6 +44,7 @@ def run_chaos(seed, runs, folder):
                 starting = background.submit(people.start_runs, range(runs)[first : first + RUNS_PER_FAULT])
                 faults.play_next()
                 starting.result()
+            faults.wait_for_thaws()
             _wait_while_runs_end()
         return _judge(people, faults)
 
