@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 from typing import Any
 
 from django.db import models
@@ -39,13 +40,19 @@ class Event(models.Model):
     @property
     def data(self) -> dict[str, Any] | None:
         """The payload, or None once it was erased."""
-        return None if self.payload is None else json.loads(self.payload)
+        if self.payload is None:
+            return None
+        with suppress(ValueError):
+            if isinstance(data := json.loads(self.payload), dict):
+                return data
+        # It was tampered with, which is when people most need the history to open.
+        return {"error": f"Unreadable content: {self.payload}"}
 
     @property
     def gist(self) -> str:
         """The one text of the payload that best says what the event is about."""
         data = self.data or {}
-        names = ("summary", "input", "output", "error", "name", "user", "team", "because", "result")
+        names = ("summary", "input", "output", "error", "name", "label", "user", "team", "because", "result")
         return next((storable(str(data[name])) for name in names if data.get(name)), "")
 
 

@@ -50,6 +50,11 @@ def verify(earlier_head: tuple[int, str] | None = None) -> Report:
             )
         elif head is None:
             faults[seq + 1] = f"The log's head was removed, so entries after {seq} may have been too."
+        # Read again, as the log may have grown during the walk.
+        elif behind := Head.objects.filter(seq__lt=seq).first():
+            faults[seq + 1] = (
+                f"The log's head was set back to entry {behind.seq}, so nothing can be recorded."
+            )
         for changed in contents.unexplained():
             faults.setdefault(changed, f"The content of entry {changed} was changed or removed.")
     return Report(events=seq, head=f"{seq}:{mac}", fault=faults[min(faults)] if faults else "")
@@ -80,7 +85,8 @@ def _fault_in(event: Event, previous_seq: int, previous_mac: str, keys: dict[str
         return f"Entry {event.seq} was changed, or signed with a key that HITL_AUDIT_KEY does not list."
     try:
         sealed = chain.seal(event, previous_mac, keys[event.key_id]) == event.mac
-        findable = set(index.facets_of(event)) <= set(event.terms.split(" "))
+        ids = index.words(f"{event.run_id or ''} {event.request_id or ''}")
+        findable = {*index.facets_of(event), *ids} <= set(event.terms.split(" "))
     except (TypeError, AttributeError):
         sealed = False
     if not sealed:

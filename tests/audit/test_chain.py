@@ -8,7 +8,7 @@ from django.db import DatabaseError, connection
 from django.test import override_settings
 
 from hitl_console.accounts.actors import SHELL, SYSTEM
-from hitl_console.audit import chain, log, query
+from hitl_console.audit import chain, export, index, log, query
 from hitl_console.audit.models import Event, Head
 from hitl_console.audit.verify import verify
 from hitl_console.base.db import transaction
@@ -231,3 +231,30 @@ def test_the_command_prints_a_head_that_it_takes_back(five):
     cut_tail(keep=4)
     with pytest.raises(CommandError, match="Entry 5 was removed"):
         call_command("audit", "verify", "--head", head.removeprefix("Head: "))
+
+
+def test_hiding_an_entry_from_its_run_is_named(five):
+    [word] = index.words(str(RUN))
+    sql(f"UPDATE audit_event SET terms = replace(terms, ' {word}', '') WHERE seq = 3")
+    assert len(list(query.scan(query.EventFilter(run_id=RUN)))) == 4
+    assert "Entry 3 was hidden" in verify().fault
+
+
+def test_a_head_that_was_set_back_is_named(five):
+    Head.objects.update(seq=3, mac=Event.objects.get(seq=3).mac)
+    assert "set back to entry 3" in verify().fault
+
+
+def test_content_that_is_no_longer_json_can_still_be_read(five):
+    for garbage in ("{oops", "[1]"):
+        sql(f"UPDATE audit_event SET payload = '{garbage}' WHERE seq = 2")
+        for format in export.MEDIA_TYPES:
+            assert garbage in "".join(export.export(query.scan(query.EventFilter()), format))
+        assert "content of entry 2" in verify().fault
+
+
+@pytest.mark.databases("sqlite")
+def test_the_command_refuses_a_time_beyond_the_calendar(database):
+    for option in ("--since=0001-01-01T00:00+14:00", "--until=9999-12-31T23:00-14:00"):
+        with pytest.raises(CommandError, match="is not like"):
+            call_command("audit", "export", option)
