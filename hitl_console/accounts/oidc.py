@@ -45,7 +45,7 @@ def _accept(request: HttpRequest, login: SocialLogin) -> None:
         raise Forbidden("bad ID token", "The provider sent no ID token, or one for another person.")
     subject = storable(f"{settings.HITL_OIDC_ISSUER} {token['sub']}")
     # The provider may let a session of weeks ago straight through: only `auth_time` says when they proved it.
-    proved_at = min(float(token.get("auth_time", 0)), clock.now().timestamp())
+    proved_at = min(float(token.get("auth_time") or 0), clock.now().timestamp())
     user = User.objects.filter(oidc_subject=subject).first()
     if login.state["process"] == REAUTHENTICATE:
         if user is None or user != request.user:

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.crypto import salted_hmac
+from django.utils.http import url_has_allowed_host_and_scheme
 
 from hitl_console import hints
 from hitl_console.accounts import users
@@ -58,6 +59,10 @@ class PasswordAdapter(DefaultAccountAdapter):
 
     def is_open_for_signup(self, request: HttpRequest) -> bool:
         return False
+
+    def is_safe_url(self, url: str) -> bool:
+        """allauth's own raises on a malformed address."""
+        return url_has_allowed_host_and_scheme(url, self.request.get_host())
 
     def authenticate(self, request: HttpRequest, **credentials: Any) -> User | None:
         name = storable(folded(credentials["username"]))

@@ -128,3 +128,8 @@ def test_a_welcome_link_fits_only_its_own_active_user(dana):
     users.change_user(actor=SHELL, user_id=other.pk, roles=[], teams=[], is_active=False, email="")
     for user_id in (dana.pk, other.pk, 10**30):
         assert client_of().get(f"/welcome/{user_id}/{token}/").status_code == 403
+
+
+def test_signing_in_leads_only_to_this_site(dana):
+    for wanted, reached in (("/runs/", "/runs/"), ("http://[", "/"), ("//elsewhere.example/", "/")):
+        assert client_of(dana).get("/accounts/login/", {"next": wanted}).url == reached

@@ -6,6 +6,7 @@ import pytest
 from hitl_console.accounts import tokens
 from hitl_console.accounts.models import Token, User
 from tests.admin.helpers import client_of, events, is_signed_in, tables_holding
+from tests.support.cast import PASSWORD
 
 pytestmark = pytest.mark.databases("sqlite")
 
@@ -17,6 +18,7 @@ def secret_on(page):
 
 def test_an_admin_adds_a_team_and_a_person_who_then_signs_in(cast):
     admin, newcomer = client_of(cast.user("ada")), client_of()
+    admin.post("/accounts/reauthenticate/", {"password": PASSWORD})
     admin.post("/people/teams/", {"team": " Night Shift "})
     link = secret_on(
         admin.post("/people/new/", {"name": "Noor", "roles": "operator", "teams": "night shift"})
@@ -57,3 +59,20 @@ def test_a_token_is_shown_once_narrowed_and_revocable(cast):
     assert seen == {"audrey": True, "olive": False}
     admin.post(f"/tokens/{token.pk}/revoke/")
     assert tokens.authenticate(secret) is None
+
+
+def test_a_browser_left_open_cannot_renew_its_sign_in_through_a_password_link(cast):
+    ada = cast.user("ada")
+    admin = client_of(ada)
+    assert "/welcome/" not in admin.post(f"/people/{ada.pk}/link/", follow=True).text
+    added = admin.post("/people/new/", {"name": "noor", "roles": "admin"}, follow=True)
+    assert ("/welcome/" in added.text, "Confirm it is you" in added.text) == (False, True)
+    assert events("user.password_link_made") == []
+    admin.post("/accounts/reauthenticate/", {"password": PASSWORD})
+    assert "/welcome/" in secret_on(admin.post(f"/people/{ada.pk}/link/"))
+
+
+def test_a_deactivated_persons_tokens_do_not_look_live(cast):
+    cast.token("rita")
+    User.objects.filter(username="rita").update(is_active=False)
+    assert "Deactivated" in client_of(cast.user("ada")).get("/tokens/").text
