@@ -1,5 +1,6 @@
 """Running a draft rule over past requests. Nothing is changed."""
 
+import re
 from dataclasses import dataclass, field
 
 from hitl_console.accounts.actors import Actor
@@ -36,7 +37,7 @@ def try_rule(*, actor: Actor, spec: RuleSpec, replacing: int | None = None) -> T
     for request in calls.defer(*_UNUSED).order_by("-created_at")[:MOST_RECENT].iterator(100):
         if not policy.covers(rule, request.agent, request.tool, request.activity):
             continue
-        if any(name in rule.condition for name in request.redact):
+        if any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", rule.condition) for name in request.redact):
             trial.redacted += 1
             continue
         trial.tried += 1

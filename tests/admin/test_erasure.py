@@ -1,4 +1,9 @@
+import re
+import subprocess
+from pathlib import Path
+
 import pytest
+from django.db import connection
 
 from hitl_console.accounts.actors import SHELL
 from hitl_console.audit.query import EventFilter, scan
@@ -102,3 +107,19 @@ def test_a_value_that_turns_out_secret_leaves_the_earlier_history(cast, engine):
     engine.decide(engine.request(run))
     assert shown() == [False] * 5
     assert verify().fault == ""
+
+
+@pytest.mark.databases("sqlite")
+def test_the_manuals_statements_clear_erased_text_from_the_files(cast):
+    request = decide(cast, ask(cast, {"to": NAME}))
+    erasure.erase_request(actor=SHELL, request_id=request.pk)
+    file = Path(connection.settings_dict["NAME"])
+
+    def is_on_disk():
+        # In another process: closing the file in this one would drop SQLite's locks on it.
+        return subprocess.run(["grep", "-q", NAME, file, f"{file}-wal"], check=False).returncode == 0
+
+    assert is_on_disk()
+    manual = (Path(__file__).parents[2] / "docs/history.md").read_text()
+    connection.connection.executescript(re.search(r"```sql(.*?)```", manual, re.S)[1])
+    assert not is_on_disk()

@@ -136,3 +136,17 @@ def test_markup_in_any_field_stays_text(cast):
     assert "&lt;img src=x&gt;{{ 7*7 }}" in pages
     assert "<img src=x>" not in pages
     assert "\u202e" not in pages
+
+
+def test_the_first_approver_of_a_quorum_is_found_by_their_vote(cast):
+    request = ask(cast, terms={"min_approvals": 2}, summary="Refund the lamp")
+    for name in ("olive", "oscar"):
+        decide(cast, request, by=name)
+    auditor = client_of(cast.user("audrey"))
+    [outcome] = re.findall(r'<option value="(\w+)">Voted to approve', auditor.get("/history/").text)
+    assert "Refund the lamp" in auditor.get("/history/", {"person": "olive", "outcome": outcome}).text
+
+
+def test_a_filter_from_the_address_shows_in_the_form(cast):
+    page = client_of(cast.user("audrey")).get("/history/", {"kind": "user.added", "outcome": "allow"}).text
+    assert re.findall(r'<option value="([^"]*)" selected>', page) == ["user.added", "allow"]

@@ -128,3 +128,9 @@ def test_the_manuals_conditions_hold_when_it_says():
         (conditions.holds(example, *risky), conditions.holds(example, *harmless)) for example in examples
     ]
     assert results == [(True, False)] * 5
+
+
+def test_a_trial_skips_only_conditions_that_name_the_redacted_argument_itself(cast):
+    ask(cast, {"pin": "4711", "shipping": 5}, redact=["pin"])
+    assert tried("deny", "args.shipping > 1").decided == 1
+    assert tried("deny", "args['pin'] == '4711'").redacted == 1

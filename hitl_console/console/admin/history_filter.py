@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
+from django.http import QueryDict
 
 from hitl_console.audit.query import EventFilter
 from hitl_console.console.admin.forms import Form, text_field
@@ -23,17 +24,13 @@ _KINDS = {
     "destination": "Destinations",
     "content": "Erasure and redaction",
 }
-_OUTCOMES = (
-    "approved",
-    "denied",
-    "answered",
-    "expired",
-    "cancelled",
-    "succeeded",
-    "failed",
-    "skipped",
-    "unknown",
-)
+_OUTCOMES = {
+    "": "Any",
+    **{name: name.capitalize() for name in ("approved", "denied", "answered", "expired", "cancelled")},
+    # Of a quorum, only the last voter's name is on the approval.
+    "approve": "Voted to approve",
+    **{name: name.capitalize() for name in ("succeeded", "failed", "skipped", "unknown")},
+}
 
 
 def _date_field(label: str) -> forms.DateField:
@@ -52,16 +49,20 @@ class HistoryForm(Form):
     person = text_field("Person", list="people")
     agent = text_field("Agent", list="agents")
     tool = text_field("Tool", list="tools")
-    kind = forms.CharField(label="Events", required=False, widget=forms.Select(choices=list(_KINDS.items())))
-    outcome = forms.CharField(
-        required=False,
-        widget=forms.Select(choices=[("", "Any"), *((name, name.capitalize()) for name in _OUTCOMES)]),
-    )
+    kind = forms.CharField(label="Events", required=False, widget=forms.Select)
+    outcome = forms.CharField(required=False, widget=forms.Select)
     since = _date_field("From")
     until = _date_field("To")
     zone = forms.CharField(required=False, widget=forms.HiddenInput)
     run = forms.UUIDField(required=False, widget=forms.HiddenInput)
     before = forms.IntegerField(required=False, min_value=0, max_value=2**62)
+
+    def __init__(self, data: QueryDict) -> None:
+        super().__init__(data)
+        for name, choices in (("kind", _KINDS), ("outcome", _OUTCOMES)):
+            # The address may name one that the list lacks, such as `user.added`.
+            chosen = data.get(name, "")
+            self.fields[name].widget.choices = (choices | {chosen: choices.get(chosen, chosen)}).items()
 
     def clean_zone(self) -> ZoneInfo:
         try:
