@@ -6,14 +6,15 @@ import tempfile
 import time
 from collections.abc import Iterator
 from datetime import timedelta
-from itertools import islice
+from functools import cache
+from itertools import chain, islice
 from typing import Any
 from uuid import UUID
 
 from tests.support import django_setup  # noqa: F401  Django must be set up before any model is imported.
 
 # isort: split
-from django.db import connection
+from django.db import connection, transaction
 from django.test import Client
 
 from hitl_console.audit import index
@@ -26,6 +27,7 @@ from tests.support.servers import Postgres
 
 EVENTS = 1_000_000
 REPEATS = 7
+_SEALS = ("0" * 32, "0" * 64, "0" * 16, "0" * 64)
 _STORY = [
     ("run.started", ""),
     ("request.created", "approval"),
@@ -37,9 +39,10 @@ _STORY = [
 ]
 
 
-def _events(count: int) -> Iterator[Event]:
+def _rows(count: int) -> Iterator[tuple[Any, ...]]:
     """A year of runs. `legacy` is busy in the first third only, and each agent has a tool of its own."""
     chance, start, step = random.Random(1), clock.now() - timedelta(days=365), timedelta(days=365) / count
+    start = start.replace(tzinfo=None)  # Both databases read it as UTC.
     for seq in range(1, count + 1):
         number, place = divmod(seq, len(_STORY))
         if place == 0 or seq == 1:
@@ -48,34 +51,61 @@ def _events(count: int) -> Iterator[Event]:
             tool = {"legacy": "Files.delete", "support": "Billing.refund", "travel": "Hotel.book"}[agent]
             person, amount = f"person{chance.randrange(40)}", chance.randrange(2000)
             arguments = {"order": f"ORD-{number}", "amount": amount, "reason": "The parcel arrived damaged"}
-            payload = dump_json({"summary": f"{tool} {amount} on order ORD-{number}", "arguments": arguments})
+            summary = f"{tool} {amount} on order ORD-{number}"
+            payload = dump_json({"summary": summary, "arguments": arguments})
+            run_word, request_word, *words = index.words(
+                f"{run_id} {request_id} {summary} {arguments['reason']}"
+            )
         kind, outcome = _STORY[place]
-        by_person = kind in ("request.voted", "request.approved")
-        event = Event(
-            *(
-                seq,
-                start + step * seq,
-                kind,
-                person if by_person else "system",
-                "page" if by_person else "system",
-            ),
-            *(run_id, None if kind.startswith("run") else request_id, agent, tool, outcome, payload),
-            *("0" * 32, "0" * 64, "0" * 16, "0" * 64),
+        actor, via = (person, "page") if kind in ("request.voted", "request.approved") else ("system",) * 2
+        of_run = kind.startswith("run")
+        ids = (run_id.hex, None if of_run else request_id.hex)
+        own = [run_word] if of_run else [run_word, request_word]
+        terms = " ".join(dict.fromkeys([*_shared_terms(kind, actor, agent, tool, outcome), *own, *words]))
+        yield (
+            seq,
+            str(start + step * seq),
+            kind,
+            actor,
+            via,
+            *ids,
+            agent,
+            tool,
+            outcome,
+            payload,
+            *_SEALS,
+            terms,
         )
-        event.terms = index.terms_of(event)
-        yield event
+
+
+@cache
+def _shared_terms(kind: str, actor: str, agent: str, tool: str, outcome: str) -> list[str]:
+    return index.terms_of(Event(kind=kind, actor=actor, agent=agent, tool=tool, outcome=outcome)).split()
 
 
 def fill(count: int) -> None:
-    """The rows and their index are real. Their seals are not, as reading never looks at them."""
+    """The rows and their index are real. Their seals are not, as reading never looks at them.
 
-    events = _events(count)
-    while batch := list(islice(events, 5000)):
-        Event.objects.bulk_create(batch)
-    Head.objects.update(seq=count)
-    if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
+    The ORM and `terms_of` would take minutes, so rows go in raw and a sample is held against `terms_of`.
+    """
+    columns = [field.column for field in Event._meta.concrete_fields]
+    table = f"audit_event ({', '.join(columns)})"
+    with connection.cursor() as cursor:
+        if connection.vendor == "sqlite":
+            rows = _rows(count)
+            with transaction.atomic():
+                # Many rows to a statement, as the search index is flushed after each.
+                while batch := list(islice(rows, 2000)):
+                    values = ", ".join([f"({', '.join('?' * len(columns))})"] * len(batch))
+                    connection.connection.execute(f"INSERT INTO {table} VALUES {values}", [*chain(*batch)])
+        else:
+            with cursor.copy(f"COPY {table} FROM STDIN") as copy:
+                for row in _rows(count):
+                    copy.write_row(row)
             cursor.execute("VACUUM ANALYZE audit_event")
+    Head.objects.update(seq=count)
+    for event in Event.objects.filter(seq__in=random.Random(2).choices(range(1, count + 1), k=500)):
+        assert sorted(event.terms.split()) == sorted(index.terms_of(event).split()), event.seq
 
 
 def measure(user: Any, count: int) -> Iterator[tuple[str, int, list[float]]]:
@@ -122,8 +152,10 @@ def main(count: int = EVENTS) -> None:
         ):
             _setup.migrate(url)
             with _setup.using_database(url):
-                print(f"\n{name}: writing {count:,} events, which takes minutes", flush=True)
+                print(f"\n{name}: writing {count:,} events", flush=True)
+                started = time.perf_counter()
                 fill(count)
+                print(f"written in {time.perf_counter() - started:.0f} s")
                 print(f"{'page':32}{'rows':>6}{'median ms':>11}{'worst ms':>10}")
                 for page, rows, times in measure(Cast().user("audrey"), count):
                     print(f"{page:32}{rows:6}{statistics.median(times):11.0f}{max(times):10.0f}")
