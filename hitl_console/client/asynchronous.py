@@ -2,18 +2,13 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from functools import wraps
-from typing import Any, ParamSpec, Self, TypeVar, Unpack
+from typing import Any, ParamSpec, Self, TypeVar, Unpack, overload
 
 import httpx
 
 from hitl_console.client.exchanges import LIMITS, Exchange, Exchanges, after
 from hitl_console.client.gate import Gate
-from hitl_console.client.shapes import (
-    Approval,
-    GateOptions,
-    Options,
-    Ticket,
-)
+from hitl_console.client.shapes import Approval, GateOptions, Options, Ticket
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -55,9 +50,15 @@ class AsyncClient:
     async def withdraw(self, request: Ticket | str, reason: str = "") -> None:
         await self._run(self._exchanges.withdraw(request, reason))
 
+    @overload
+    def requires_hitl(
+        self, function: Callable[_P, Awaitable[_T]], /
+    ) -> Callable[_P, Coroutine[Any, Any, _T]]: ...
+    @overload
     def requires_hitl(
         self, **options: Unpack[GateOptions]
-    ) -> Callable[[Callable[_P, Awaitable[_T]]], Callable[_P, Coroutine[Any, Any, _T]]]:
+    ) -> Callable[[Callable[_P, Awaitable[_T]]], Callable[_P, Coroutine[Any, Any, _T]]]: ...
+    def requires_hitl(self, function: Any = None, /, **options: Unpack[GateOptions]) -> Any:
         def decorate(function: Callable[_P, Awaitable[_T]]) -> Callable[_P, Coroutine[Any, Any, _T]]:
             if not inspect.iscoroutinefunction(function):
                 raise TypeError("This function is not async. Gate it with Client.")
@@ -78,7 +79,7 @@ class AsyncClient:
 
             return gated
 
-        return decorate
+        return decorate if function is None else decorate(function)
 
     async def aclose(self) -> None:
         await self._http.aclose()

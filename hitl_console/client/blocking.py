@@ -2,7 +2,7 @@ import inspect
 import time
 from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import Any, ParamSpec, Self, TypeVar, Unpack
+from typing import Any, ParamSpec, Self, TypeVar, Unpack, overload
 
 import httpx
 
@@ -58,7 +58,13 @@ class Client:
         """See to it that the request, given by ticket or id, lets nothing start. Raises if it already has."""
         self._run(self._exchanges.withdraw(request, reason))
 
-    def requires_hitl(self, **options: Unpack[GateOptions]) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:
+    @overload
+    def requires_hitl(self, function: Callable[_P, _T], /) -> Callable[_P, _T]: ...
+    @overload
+    def requires_hitl(
+        self, **options: Unpack[GateOptions]
+    ) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]: ...
+    def requires_hitl(self, function: Any = None, /, **options: Unpack[GateOptions]) -> Any:
         """Each call waits for approval, runs with the approved arguments, and reports its result."""
 
         def decorate(function: Callable[_P, _T]) -> Callable[_P, _T]:
@@ -81,7 +87,7 @@ class Client:
 
             return gated
 
-        return decorate
+        return decorate if function is None else decorate(function)
 
     def close(self) -> None:
         self._http.close()

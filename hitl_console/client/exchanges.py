@@ -28,14 +28,7 @@ from hitl_console.client.errors import (
     Unreachable,
     Withdrawn,
 )
-from hitl_console.client.shapes import (
-    Approval,
-    Json,
-    Options,
-    Ticket,
-    check_options,
-    listed,
-)
+from hitl_console.client.shapes import Approval, Json, Options, Ticket, check_options, listed
 from hitl_console.client.values import as_json, described, encoded, restored
 
 logger = logging.getLogger(__name__)

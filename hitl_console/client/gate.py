@@ -31,7 +31,9 @@ class Gate:
         self.tool = self.options.pop("tool", None) or function.__name__
         self.timeout = self.options.pop("timeout", None)
         self.signature = inspect.signature(function)
-        ignored = {"self", "cls", *listed(self.options.pop("ignore", ()))}
+        # Elsewhere than first, `cls` is an argument like any other, such as a ticket's class.
+        receiver = {"self", "cls"}.intersection(list(self.signature.parameters)[:1])
+        ignored = {*receiver, *listed(self.options.pop("ignore", ()))}
         self.shown = [name for name in self.signature.parameters if name not in ignored]
 
     def admit(
