@@ -53,7 +53,7 @@ class Start(Input):
 class Finish(Input):
     model_config = example(status="succeeded", result="Refunded.")
 
-    status: Literal["succeeded", "failed"] = "succeeded"
+    status: Literal["succeeded", "failed"] | None = "succeeded"
     result: Any = Field(default=None, description="Text, or any JSON, which is kept as text.")
 
 

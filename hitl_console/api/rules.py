@@ -35,10 +35,10 @@ class RuleChange(Input):
     agent: str | None = Field(None, description="Null matches every agent.")
     tool: str | None = Field(None, description="`Tool` or `Tool.activity`. Null matches every tool.")
     condition: str | None = Field(None, description="CEL, on `args` and `context`.")
-    enabled: bool = True
+    enabled: bool | None = True
     feedback: str | None = Field(None, description="What a deny rule tells the model.")
     team: str | None = None
-    min_approvals: int = 1
+    min_approvals: int | None = 1
     expires_in: Seconds | None = None
     escalate_to: str | None = None
     escalate_after: Seconds | None = None
@@ -49,7 +49,7 @@ class RuleChange(Input):
             if name in _DURATIONS:
                 changes[name] = duration(value)
             elif value is None:
-                changes[name] = ""
+                changes[name] = getattr(_BLANK, name)
         return replace(spec, **changes)
 
 

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
+from hitl_console.base import limits
 from hitl_console.base.db import transaction
 from hitl_console.base.errors import Conflict, Forbidden, NotFound, invalid_field
 from hitl_console.base.values import check_json, digest, dump_json, typed_name, typed_text
@@ -18,6 +19,10 @@ from hitl_console.core.terms import Terms
 # Not str.format, which would let a caller reach attributes or pad to gigabytes.
 _PLACEHOLDER = re.compile(r"\{(\w+)(?::(,?(?:\.\d[f%])?))?\}")
 _SUMMARY_VALUE_CHARACTERS = 200
+_KEYWORDS_WITH_VALUES = ("default", "examples", "const", "enum", "title", "description", "$comment")
+_KEYWORDS_WITH_NAMES = ("properties", "$defs", "definitions")
+# Scrubbing costs the number of secrets times the length of the text, and runs in the web process.
+_MOST_SECRETS = 1000
 
 
 def ask(
@@ -48,6 +53,11 @@ def ask(
 
     tool, activity = typed_name(tool, "tool", required=True), typed_name(activity, "activity")
     secrets = masking.secrets_in(arguments, redact)
+    if len(secrets) > _MOST_SECRETS:
+        message = (
+            f"The redacted arguments hold over {_MOST_SECRETS:,} texts to hide. Send a reference instead."
+        )
+        raise invalid_field("redact", message, "redact_too_large")
     masked = masking.mask(arguments, redact, secrets)
     draft = requests.Draft(
         source=Source.EXTERNAL,
@@ -56,7 +66,7 @@ def ask(
         tool=tool,
         activity=activity,
         arguments=arguments,
-        schema=schema,
+        schema=_scrubbed_schema(schema, secrets),
         # Checked, but kept as it came: the indentation of a diff matters.
         preview=preview if typed_text(preview, "preview") else "",
         reason=f"{actor.name} asked through the API, for an agent that runs elsewhere.",
@@ -156,6 +166,12 @@ def _spent(request: Request) -> Conflict:
 
 def _check_schema(schema: dict[str, Any]) -> None:
     check_json(schema, "schema")
+    # Checking a schema takes about half a millisecond for each of its parts.
+    if len(dump_json(schema)) > limits.TEXT_CHARACTERS:
+        message = f"The schema is over the limit of {limits.TEXT_CHARACTERS:,} characters."
+        raise invalid_field("schema", message, "schema_too_large")
+    if "draft-03" in str(schema.get("$schema")):
+        raise invalid_field("schema", "The schema must be of draft 4 or later.")
     try:
         schemas.check_schema(schema)
     except (ValueError, OverflowError, RecursionError) as error:
@@ -163,6 +179,20 @@ def _check_schema(schema: dict[str, Any]) -> None:
         raise invalid_field("schema", f"The schema is not valid JSON Schema: {error}") from None
     if schema.get("type", "object") != "object":
         raise invalid_field("schema", 'The schema describes the arguments, so its type must be "object".')
+
+
+def _scrubbed_schema(part: Any, secrets: Collection[str], *, holds_names: bool = False) -> Any:
+    """A schema made from a signature can carry a redacted value. Its own words, such as "string", stay."""
+    if isinstance(part, list):
+        return [_scrubbed_schema(item, secrets) for item in part]
+    if not isinstance(part, dict):
+        return part
+    return {
+        name: masking.scrub(value, secrets)
+        if name in _KEYWORDS_WITH_VALUES and not holds_names
+        else _scrubbed_schema(value, secrets, holds_names=name in _KEYWORDS_WITH_NAMES and not holds_names)
+        for name, value in part.items()
+    }
 
 
 def _check_names(option: str, names: Collection[str], known: set[str]) -> None:

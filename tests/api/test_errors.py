@@ -85,6 +85,14 @@ def test_bad_bodies_are_refused_by_name_and_leave_nothing(asker):
         (with_fields(schema={"properties": 1}), 422, "invalid", "schema"),
         (with_fields(schema={"$schema": "//["}), 422, "invalid", "schema"),
         (with_fields(schema={"pattern": "a{99999999999999999999}"}), 422, "invalid", "schema"),
+        (
+            with_fields(schema={"$schema": "http://json-schema.org/draft-03/schema#"}),
+            422,
+            "invalid",
+            "schema",
+        ),
+        (with_fields(schema={"anyOf": [{}] * 40_000}), 422, "schema_too_large", "schema"),
+        (with_fields(arguments={"a": [*range(100, 1101)]}, redact=["a"]), 422, "redact_too_large", "redact"),
     ]
     for body, status, code, field in cases:
         for headers in ({}, {"Idempotency-Key": "k"}):

@@ -2,6 +2,7 @@ import pytest
 
 from tests.api.calls import at_once, refusal
 
+on_sqlite = pytest.mark.databases("sqlite")
 CLAIM = {"claim": "0123456789abcdef"}
 
 
@@ -38,6 +39,7 @@ def test_racing_starts_let_one_through(asker, decider):
     assert sorted(reply.status_code for reply in replies) == [200, *[409] * 5]
 
 
+@on_sqlite
 def test_only_the_same_claim_repeats_a_start_and_only_until_the_finish(asker, decider):
     request = asker.ask()
     decider.decide(request, "approve")
@@ -45,10 +47,11 @@ def test_only_the_same_claim_repeats_a_start_and_only_until_the_finish(asker, de
     assert asker.act(request, "start", **CLAIM).status_code == 200
     assert refusal(asker.act(request, "start")) == (409, "already_started")
     assert refusal(asker.act(request, "start", claim="x" * 16)) == (409, "already_started")
-    asker.act(request, "finish")
+    assert asker.act(request, "finish", status=None).json()["execution"]["status"] == "succeeded"
     assert refusal(asker.act(request, "start", **CLAIM)) == (409, "already_started")
 
 
+@on_sqlite
 def test_only_the_creator_starts_and_finishes(asker, decider, admin, stranger):
     request = asker.ask()
     decider.decide(request, "approve")
@@ -61,6 +64,7 @@ def test_only_the_creator_starts_and_finishes(asker, decider, admin, stranger):
     assert refusal(asker.act(request, "start")) == (409, "approval_void")
 
 
+@on_sqlite
 def test_a_withdrawn_or_denied_request_never_starts(asker, decider):
     withdrawn, denied = asker.ask(), asker.ask()
     assert asker.act(withdrawn, "cancel", reason="Not needed").json()["status"] == "cancelled"
@@ -70,6 +74,7 @@ def test_a_withdrawn_or_denied_request_never_starts(asker, decider):
     assert refusal(asker.act(denied, "start")) == (409, "request_denied")
 
 
+@on_sqlite
 def test_rules_see_requests_with_no_run(asker, admin):
     admin.rule(effect="allow", tool="refund", condition="args.amount < 20")
     admin.rule(effect="deny", condition="has(context.frozen)", feedback="Frozen.")
@@ -84,6 +89,7 @@ def test_rules_see_requests_with_no_run(asker, admin):
     assert (held["team"], held["min_approvals"]) == ("finance", 2)
 
 
+@on_sqlite
 def test_a_deny_rule_made_after_the_approval_spends_it_for_good(asker, decider, admin):
     request = asker.ask()
     decider.decide(request, "approve")
@@ -101,7 +107,10 @@ def test_a_redacted_value_is_in_no_reply(asker, decider, admin):
         summary="{card} {memo}",
         preview=f"Charge {secret}",
         context={"ticket": secret},
-        schema={"properties": {"card": {"type": "string", "default": secret}}},
+        schema={
+            "properties": {"card": {"default": secret, "anyOf": [{"const": secret}, {"enum": [secret]}]}},
+            "$defs": {"Payer": {"properties": {"default": {"type": "string", "examples": [secret]}}}},
+        },
     )
     replies = [
         decider.decide(request, "approve", feedback=secret, arguments={**request["arguments"], "amount": 2}),
@@ -117,7 +126,15 @@ def test_a_redacted_value_is_in_no_reply(asker, decider, admin):
     assert "pa" not in request["summary"]
 
 
-@pytest.mark.databases("sqlite")
+@on_sqlite
+def test_a_redacted_value_that_is_also_a_word_of_the_schema_leaves_it_working(asker, decider):
+    schema = {"properties": {"title": {"type": "string"}}, "required": ["title"]}
+    request = asker.ask(arguments={"title": "A", "word": "string"}, redact=["word"], schema=schema)
+    assert request["schema"] == schema
+    assert decider.decide(request, "approve", arguments={"title": "B"}).status_code == 200
+
+
+@on_sqlite
 def test_a_schema_that_breaks_only_when_used_refuses_the_edit(asker, decider):
     request = asker.ask(schema={"properties": {"amount": {"$ref": "#/required"}}, "required": ["amount"]})
     edit = decider.decide(request, "approve", arguments={"order": "A-1", "amount": 1})

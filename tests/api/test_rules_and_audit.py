@@ -1,4 +1,8 @@
+import pytest
+
 from tests.api.calls import refusal
+
+on_sqlite = pytest.mark.databases("sqlite")
 
 
 def test_an_admin_makes_changes_replaces_and_deletes_a_rule(admin):
@@ -15,6 +19,16 @@ def test_an_admin_makes_changes_replaces_and_deletes_a_rule(admin):
     assert refusal(admin.get(path)) == refusal(admin.get(f"/rules/{10**30}")) == (404, "not_found")
 
 
+@on_sqlite
+def test_null_in_a_rule_means_the_default(admin):
+    rule = admin.rule(effect="require", enabled=None, min_approvals=None)
+    assert (rule["enabled"], rule["min_approvals"]) == (True, 1)
+    path = f"/rules/{rule['id']}"
+    assert admin.patch(path, json={"min_approvals": 2}).json()["min_approvals"] == 2
+    assert admin.patch(path, json={"min_approvals": None}).json() == rule
+
+
+@on_sqlite
 def test_only_admins_change_rules_and_only_auditors_read_the_history(admin, auditor, decider, asker):
     path, body = f"/rules/{admin.rule(effect='deny')['id']}", {"name": "n", "effect": "allow"}
     for caller in (auditor, decider, asker):
