@@ -93,9 +93,12 @@ def _next_webhook(destination: Destination) -> tuple[QuerySet[Delivery], _Send] 
 
 
 def _next_message(destination: Destination) -> tuple[QuerySet[Delivery], _Send] | None:
-    # Rows are added under the destination's lock, so none can appear below the highest id seen here.
-    last = _pending(destination).aggregate(last=Max("pk"))["last"] or 0
-    deliveries = _pending(destination).filter(pk__lte=last)
+    # Nothing may join these during the send. A new row has a higher id, as rows are added under the
+    # destination's lock; one that an admin retries has a later time.
+    last = _pending(destination).aggregate(row=Max("pk"), time=Max("queued_at"))
+    if last["row"] is None:
+        return None
+    deliveries = _pending(destination).filter(pk__lte=last["row"], queued_at__lte=last["time"])
     closed = Q(request__decided_at__isnull=False) | Q(request__expires_at__lte=clock.now())
     with transaction():
         deliveries.filter(closed).update(state=DeliveryState.SKIPPED)

@@ -9,12 +9,13 @@ from django.test import override_settings
 
 from hitl_console.accounts.users import ensure_team
 from hitl_console.core import requests, rules
-from hitl_console.notifications import destinations
+from hitl_console.notifications import channels, destinations, outbox
 from hitl_console.notifications.models import Delivery
 
 one_database = pytest.mark.databases("sqlite")
 
 
+@one_database
 def test_a_new_request_is_mailed_once_with_a_link_and_without_its_arguments(desk, mailbox):
     desk.ask("Asked before the channel existed")
     desk.channel(mailbox.url())
@@ -75,6 +76,7 @@ def test_an_escalation_reaches_both_teams(desk, mailbox):
     assert mailbox.subjects("it@example.com") == []
 
 
+@one_database
 def test_a_reassigned_request_is_news_only_to_its_new_team(desk, mailbox):
     ensure_team(actor=desk.admin, name="it")
     desk.channel(mailbox.url())
@@ -161,6 +163,24 @@ def test_after_an_outage_only_requests_still_open_are_announced(desk, mailbox):
     mailbox.start()
     desk.dispatch()
     assert mailbox.subjects() == ["Approval needed: Still open"]
+
+
+def test_what_an_admin_retries_during_a_send_is_not_taken_as_sent(desk, mailbox, monkeypatch):
+    channel = desk.channel(mailbox.url())
+    desk.ask("Given up")
+    outbox.collect(channel)
+    Delivery.objects.update(state="failed", error="Refused.")
+    desk.ask("New")
+    send = channels.send_message
+
+    def retry_meanwhile(*given):
+        if not mailbox.mails:
+            destinations.retry_failures(actor=desk.admin, destination_id=channel.pk)
+        send(*given)
+
+    monkeypatch.setattr(channels, "send_message", retry_meanwhile)
+    desk.dispatch()
+    assert mailbox.subjects() == ["Approval needed: New", "Approval needed: Given up"]
 
 
 @one_database
