@@ -6,11 +6,13 @@ import ssl
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import httpx
 import pytest
 from playwright.sync_api import expect
 
+from hitl_console.accounts import users
 from hitl_console.api.inputs import LONGEST_WAIT_SECONDS
 from hitl_console.base import limits
 from hitl_console.cli.processes import is_listening
@@ -78,6 +80,14 @@ def proxy(bare_stack, tmp_path):
 
 def test_an_operator_signs_in_and_sees_a_request_arrive_over_the_socket(proxy, sign_in, cast):
     page = sign_in("olive", url=proxy.url, ignore_https_errors=True)
+    page.route("**/static/**", lambda route: route.continue_())  # Routing turns the cache off.
+    page.context.clear_cookies()
+    link = urlsplit(users.password_link(cast.user("olive"))).path
+    page.goto(link)
+    for field in page.locator("[type=password]").all():
+        field.fill("another password for tests")
+    page.keyboard.press("Enter")
+    page.wait_for_url(f"{proxy.url}/")
     frames = []
     page.on(
         "websocket",
@@ -95,9 +105,18 @@ def test_an_operator_signs_in_and_sees_a_request_arrive_over_the_socket(proxy, s
         "csrftoken": True,
         "sessionid": True,
     }
+    # A browser also names the page in its requests for styles and scripts.
+    access_log = (proxy.folder / "access.log").read_text()
+    assert "GET /static/" in access_log
+    assert link not in access_log
 
 
-def test_bodies_headers_redirects_and_the_access_log(proxy, bare_stack, cast):
+def test_what_the_proxy_refuses_passes_on_and_logs(proxy, bare_stack, cast):
+    bodies_headers_redirects_and_the_access_log(proxy, bare_stack, cast)
+    failed_sign_ins_count_against_the_client_and_not_the_proxy(proxy)
+
+
+def bodies_headers_redirects_and_the_access_log(proxy, bare_stack, cast):
     with proxy.client(Authorization=f"Bearer {cast.token('rita')}") as client:
         call = b'{"tool": "refund", "arguments": {}}'
         json_type = {"Content-Type": "application/json"}
@@ -118,7 +137,7 @@ def test_bodies_headers_redirects_and_the_access_log(proxy, bare_stack, cast):
     assert "a-secret-link" not in access_log.read_text()
 
 
-def test_failed_sign_ins_count_against_the_client_and_not_the_proxy(proxy):
+def failed_sign_ins_count_against_the_client_and_not_the_proxy(proxy):
     def signs_in(name, password, source="127.0.0.1", claimed="127.0.0.9"):
         with proxy.client(source, Origin=proxy.url, **{"X-Forwarded-For": claimed}) as client:
             token = re.search(r'csrfmiddlewaretoken" value="(\w+)', client.get("/accounts/login/").text)[1]
