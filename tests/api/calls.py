@@ -1,5 +1,6 @@
 """Calling the API as one person."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -65,3 +66,33 @@ def at_once(jobs):
 
     with ThreadPoolExecutor(len(jobs)) as pool:
         return list(pool.map(run, jobs))
+
+
+class Line(httpx.BaseTransport, httpx.AsyncBaseTransport):
+    """The way to the real API. `meanwhile` is what happens while the client waits."""
+
+    def __init__(self, transport, decider):
+        self.transport, self.decider = transport, decider
+        self.meanwhile = lambda request: decider.decide(request, "approve")
+        self.lose_replies_to = []
+
+    def edits(self, **changes):
+        def edit(request):
+            reply = self.decider.decide(request, "approve", arguments={**request["arguments"], **changes})
+            assert reply.status_code == 200, reply.text
+
+        self.meanwhile = edit
+
+    def handle_request(self, request):
+        if request.method == "GET":
+            for pending in self.decider.pending():
+                self.meanwhile(pending)
+        response = self.transport.handle_request(request)
+        content = response.read()
+        if (verb := request.url.path.rpartition("/")[2]) in self.lose_replies_to:
+            self.lose_replies_to.remove(verb)
+            raise httpx.ReadError("The connection was cut.")
+        return httpx.Response(response.status_code, content=content)
+
+    async def handle_async_request(self, request):
+        return await asyncio.to_thread(self.handle_request, request)

@@ -20,40 +20,11 @@ from hitl_console.client import (
     Unreachable,
     Withdrawn,
 )
+from tests.api.calls import Line
 
 pytestmark = pytest.mark.databases("sqlite")
 
 REFUND = {"order": "A-1", "amount": 120}
-
-
-class Line(httpx.BaseTransport, httpx.AsyncBaseTransport):
-    """The way to the real API. `meanwhile` is what happens while the client waits."""
-
-    def __init__(self, transport, decider):
-        self.transport, self.decider = transport, decider
-        self.meanwhile = lambda request: decider.decide(request, "approve")
-        self.lose_replies_to = []
-
-    def edits(self, **changes):
-        def edit(request):
-            reply = self.decider.decide(request, "approve", arguments={**request["arguments"], **changes})
-            assert reply.status_code == 200, reply.text
-
-        self.meanwhile = edit
-
-    def handle_request(self, request):
-        if request.method == "GET":
-            for pending in self.decider.pending():
-                self.meanwhile(pending)
-        response = self.transport.handle_request(request)
-        content = response.read()
-        if (verb := request.url.path.rpartition("/")[2]) in self.lose_replies_to:
-            self.lose_replies_to.remove(verb)
-            raise httpx.ReadError("The connection was cut.")
-        return httpx.Response(response.status_code, content=content)
-
-    async def handle_async_request(self, request):
-        return await asyncio.to_thread(self.handle_request, request)
 
 
 @pytest.fixture
@@ -235,6 +206,15 @@ def test_the_decorator_takes_any_signature_and_restores_types(client, line, aske
     assert list(only_request(asker)["arguments"]) == ["price", "to", "tags", "on", "more"]
 
 
+def test_the_decorator_works_bare_and_hides_cls_only_as_the_first_parameter(client, asker):
+    @client.requires_hitl
+    def book(flight: str, cls: str):
+        return cls
+
+    assert book("LH 400", "first") == "first"
+    assert only_request(asker)["arguments"] == {"flight": "LH 400", "cls": "first"}
+
+
 def test_arguments_that_cannot_be_those_approved_do_not_run(client, line, decider, asker):
     ran, names = [], ["a"]
 
@@ -309,7 +289,7 @@ def test_the_async_client_gates_retries_and_withdraws_when_cancelled(line, asker
             "http://localhost", asker.token, http=httpx.AsyncClient(transport=line)
         ) as client:
 
-            @client.requires_hitl()
+            @client.requires_hitl
             async def refund(amount: int):
                 return amount
 

@@ -17,8 +17,6 @@ from tests.support import needs
 from tests.support.engine import puppet_context
 from tests.support.waiting import wait_until
 
-on_sqlite = pytest.mark.databases("sqlite")
-
 
 @contextmanager
 def polling(stack, caller, path):
@@ -40,7 +38,21 @@ def settle(caller, request):
     assert caller.read(request, wait=0.2)["status"] == "pending"
 
 
-def test_waiting_polls_hold_no_thread_and_all_wake(web, asker, decider):
+# A process takes seconds to start, so each test is several checks of the same one.
+@pytest.mark.databases("postgres")
+def test_polls_on_requests(web, asker, decider):
+    waiting_polls_hold_no_thread_and_all_wake(web, asker, decider)
+    a_hint_wakes_a_poll_which_then_checks_its_token_again(web, asker, decider)
+
+
+@pytest.mark.databases("sqlite")
+def test_polls_with_a_worker_and_without(stack, asker, decider):
+    a_poll_on_a_run_returns_when_it_asks_and_when_it_ends(asker, decider)
+    stack.kill(stack.worker)
+    polls_see_decisions_and_expiry_with_neither_redis_nor_worker(stack, asker, decider)
+
+
+def waiting_polls_hold_no_thread_and_all_wake(web, asker, decider):
     needs.require(Path("/proc/self/task").exists(), "/proc")
     request, other = asker.ask(), asker.ask()
     with ExitStack() as connections:
@@ -58,8 +70,7 @@ def test_waiting_polls_hold_no_thread_and_all_wake(web, asker, decider):
     assert "Traceback" not in web.log()
 
 
-@on_sqlite
-def test_a_hint_wakes_a_poll_which_then_checks_its_token_again(web, asker, decider):
+def a_hint_wakes_a_poll_which_then_checks_its_token_again(web, asker, decider):
     request = asker.ask()
     with polling(web, asker, f"/requests/{request['id'].upper()}") as poll:
         settle(decider, request)
@@ -69,8 +80,7 @@ def test_a_hint_wakes_a_poll_which_then_checks_its_token_again(web, asker, decid
         assert reply(poll)["code"] == "unauthenticated"
 
 
-@on_sqlite
-def test_polls_see_decisions_and_expiry_with_neither_redis_nor_worker(web, asker, decider):
+def polls_see_decisions_and_expiry_with_neither_redis_nor_worker(web, asker, decider):
     web.redis.stop()
     decided, expiring = asker.ask(), asker.ask(expires_in=600)
     with (
@@ -84,8 +94,7 @@ def test_polls_see_decisions_and_expiry_with_neither_redis_nor_worker(web, asker
     assert asker.get(f"/requests/{decided['id']}?wait=-1").status_code == 422
 
 
-@on_sqlite
-def test_a_poll_on_a_run_returns_when_it_asks_and_when_it_ends(stack, asker, decider):
+def a_poll_on_a_run_returns_when_it_asks_and_when_it_ends(asker, decider):
     run = asker.made("/runs", {"agent": "puppet", "input": "Go", "context": puppet_context()})
     run = asker.get(f"/runs/{run['id']}?wait=80").json()
     assert (run["status"], len(run["pending_requests"])) == ("waiting", 1)

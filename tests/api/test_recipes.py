@@ -1,4 +1,4 @@
-"""The docs' own code, against a real web process."""
+"""The docs' own code."""
 
 import os
 import re
@@ -7,13 +7,14 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import httpx
 import pytest
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from hitl_console.client import Unreachable
-from tests.api.calls import at_once
+from tests.api.calls import Line
 from tests.support import needs
 from tests.support.stack import ROOT
 from tests.support.waiting import wait_until
@@ -27,14 +28,10 @@ def samples(page, heading):
     return re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)
 
 
-@pytest.fixture(autouse=True)
-def _environment(bare_stack, asker, monkeypatch):
+@pytest.fixture
+def launch(bare_stack, asker, monkeypatch):
     monkeypatch.setenv("HITL_BASE_URL", bare_stack.url)
     monkeypatch.setenv("HITL_TOKEN", asker.token)
-
-
-@pytest.fixture
-def launch():
     with ExitStack() as running:
 
         def start(program, code, **env):
@@ -60,14 +57,9 @@ def approve_for(decider, amount):
     return request
 
 
-def test_the_client_samples_act_with_the_edit(web, decider, launch):
-    for heading in ("Gate a function", "Gate a block", "With asyncio"):
-        process = launch(sys.executable, *samples("client.md", heading))
-        request = approve_for(decider, 80)
-        assert output(process) == decider.read(request)["execution"]["result"] == "Refunded 80 on A-1001."
-
-
-def test_a_client_rides_out_its_own_restart_and_the_consoles_and_twins_act_once(web, decider, launch):
+def test_the_client_samples_act_once_with_the_edit_across_restarts_of_client_and_console(
+    web, decider, launch
+):
     [code] = samples("client.md", "Gate a function")
     first = launch(sys.executable, code)
     wait_until(decider.pending)
@@ -76,11 +68,16 @@ def test_a_client_rides_out_its_own_restart_and_the_consoles_and_twins_act_once(
     web.kill(web.web)
     assert all("is not answering" in twin.stderr.readline() for twin in twins)
     web.start_web()
-    approve_for(decider, 80)
+    request = approve_for(decider, 80)
     acted, refused = sorted(map(output, twins))
-    assert acted == "Refunded 80 on A-1001."
+    assert acted == decider.read(request)["execution"]["result"] == "Refunded 80 on A-1001."
     assert "not run again" in refused
     assert len(decider.everything("/requests")) == 1
+
+    for heading in ("Gate a block", "With asyncio"):
+        process = launch(sys.executable, *samples("client.md", heading))
+        request = approve_for(decider, 80)
+        assert output(process) == decider.read(request)["execution"]["result"] == "Refunded 80 on A-1001."
 
 
 class ScriptedModel(GenericFakeChatModel):
@@ -90,27 +87,30 @@ class ScriptedModel(GenericFakeChatModel):
 
 
 def test_the_langgraph_recipe_tells_the_model_of_a_denial_and_resumes_into_the_same_request(
-    web, decider, monkeypatch
+    transport, asker, decider, monkeypatch
 ):
     call = {"name": "refund", "args": {"order": "A-1001", "amount": 120}, "id": "the same id"}
     turns = [AIMessage("", tool_calls=[call]), AIMessage("", tool_calls=[call]), AIMessage("Done.")]
     scope = {"model": ScriptedModel(messages=iter(turns)), "checkpointer": InMemorySaver()}
     definitions, use = samples("recipes.md", "LangGraph")
+    monkeypatch.setenv("HITL_TOKEN", asker.token)
     exec(definitions, scope)
+    scope["client"].close()
+    line = Line(transport, decider)
 
-    def first_life():
+    def go_down(request):
+        raise httpx.ConnectError("The console is down.")
+
+    def deny_then_go_down(request):
+        decider.decide(request, "deny", feedback="Ask for a photo first.")
+        line.meanwhile = go_down
+
+    with httpx.Client(transport=line) as http:
+        monkeypatch.setattr(scope["client"], "_http", http)
+        monkeypatch.setattr(scope["client"]._exchanges, "patience", 0)
+        line.meanwhile = deny_then_go_down
         with pytest.raises(Unreachable):
             exec(use, scope)
-
-    def deny_then_go_down():
-        decider.decide(*wait_until(decider.pending), "deny", feedback="Ask for a photo first.")
-        wait_until(decider.pending)
-        web.kill(web.web)
-
-    with scope["client"] as client:
-        monkeypatch.setattr(client._exchanges, "patience", 0)
-        at_once([first_life, deny_then_go_down])
-        web.start_web()
         approve_for(decider, 80)
         state = scope["graph"].invoke(None, scope["config"], durability="sync")
     assert [message.content for message in state["messages"] if message.type == "tool"] == [

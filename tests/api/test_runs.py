@@ -14,6 +14,8 @@ from tests.api.calls import at_once, refusal
 from tests.support import ledger
 from tests.support.engine import do, puppet_context, refund
 
+on_sqlite = pytest.mark.databases("sqlite")
+
 
 @pytest.fixture
 def waiting(engine, asker):
@@ -51,6 +53,7 @@ def test_a_run_is_started_edited_approved_and_followed_up(engine, waiting, asker
     assert asker.made("/runs", follow_up)["conversation_id"] == run["conversation_id"]
 
 
+@on_sqlite
 def test_a_run_is_cancelled_and_retried_only_by_its_owner(engine, waiting, asker, decider, stranger):
     run, request = waiting()
     path = f"/runs/{run['id']}"
@@ -69,6 +72,7 @@ def test_a_run_is_cancelled_and_retried_only_by_its_owner(engine, waiting, asker
     assert refusal(asker.post("/runs", json={"agent": "nobody", "input": "Hi"})) == (422, "unknown_agent")
 
 
+@on_sqlite
 def test_questions_take_text_a_choice_or_a_form(engine, waiting, asker):
     _, choice = waiting(do("AskUserTool.ask_user", question="Which?", choices=["Monza", "Spa"]))
     assert refusal(asker.decide(choice, "approve")) == (422, "invalid_action")
@@ -79,6 +83,7 @@ def test_questions_take_text_a_choice_or_a_form(engine, waiting, asker):
     assert asker.decide(form, "answer", answer={"name": "Ann", "boxes": 2}).json()["status"] == "answered"
 
 
+@on_sqlite
 def test_a_token_cannot_approve_beyond_its_roles_teams_or_at_high_risk(asker, decider, caller):
     request = asker.ask()
     assert refusal(asker.decide(request, "approve")) == (403, "role_required")
@@ -98,6 +103,7 @@ def test_racing_decisions_have_one_winner(asker, decider, admin):
     assert asker.read(request)["status"] == won.json()["status"]
 
 
+@on_sqlite
 def test_votes_are_those_that_still_count_and_notes_stay_from_the_agent(cast, asker, caller):
     fay, finn = caller("fay"), caller("finn")
     request = asker.ask(team="finance", min_approvals=2)
@@ -142,6 +148,7 @@ def test_paging_misses_nothing_when_times_tie_and_rows_leave(asker, decider):
     assert refusal(asker.get("/runs", params={"cursor": page["next_cursor"]})) == (422, "invalid_cursor")
 
 
+@on_sqlite
 def test_an_erased_run_still_reads(cast, waiting, asker, admin):
     run, request = waiting(refund(order="private"))
     asker.post(f"/runs/{run['id']}/cancel")
@@ -152,7 +159,7 @@ def test_an_erased_run_still_reads(cast, waiting, asker, admin):
         assert "private" not in response.text
 
 
-@pytest.mark.databases("sqlite")
+@on_sqlite
 def test_deciding_and_listing_take_few_queries(waiting, asker, decider):
     def queries(call):
         with CaptureQueriesContext(connection) as captured:

@@ -10,9 +10,9 @@ from hitl_console.audit.verify import verify
 from hitl_console.testing import _setup
 from tests.deploy.manual import printed, shell
 from tests.support import ledger, needs
-from tests.support.engine import decide, do, refund, start_puppet
+from tests.support.engine import Engine, do, refund, start_puppet
 from tests.support.stack import Stack
-from tests.support.waiting import wait_for_request, wait_for_status
+from tests.support.waiting import wait_for_request
 
 
 def with_sqlite(database, folder, request):
@@ -45,7 +45,7 @@ def test_a_run_that_waited_at_the_backup_finishes_after_the_restore(database, ca
     (back_up, old_variables), (restore, new_variables), restored = prepare(database, tmp_path, request)
     with Stack(database, tmp_path) as before:
         # Held by its worker, so the backup also has a lease that nobody will renew.
-        before.start_worker(HITL_LEASE_SECONDS="4", HITL_HOLD_SECONDS="200")
+        before.start_worker(HITL_HOLD_SECONDS="200")
         run = start_puppet(cast.actor("rita"), do("lookup", text="once"), refund())
         waiting = wait_for_request(run)
         made = shell(back_up, tmp_path, **old_variables)
@@ -53,10 +53,12 @@ def test_a_run_that_waited_at_the_backup_finishes_after_the_restore(database, ca
 
     result = shell(restore, tmp_path, **new_variables)
     assert result.returncode == 0, result.stdout
-    with _setup.using_database(restored), Stack(restored, tmp_path) as after:
-        after.start_worker()
-        decide(cast.actor("olive"), waiting)
-        assert wait_for_status(run, "succeeded").output == "Done. Refunded 50 on A-1."
+    with _setup.using_database(restored), _setup.offline():
+        engine = Engine(cast)
+        engine.decide(waiting)
+        engine.advance(minutes=5)
+        run.refresh_from_db()
+        assert (run.status, run.output) == ("succeeded", "Done. Refunded 50 on A-1.")
         assert verify().fault == ""
         with pytest.raises(DatabaseError, match="append-only"):
             Event.objects.update(actor="someone")

@@ -44,6 +44,7 @@ def full_log(caplog):
     logging.root.removeHandler(handler)
 
 
+@one_database
 def test_secrets_are_in_no_later_page_event_or_log_and_changes_are_audited(desk, receiver, mailbox, full_log):
     receiver.answer = lambda call: 500
     mailbox.stop()
@@ -101,6 +102,7 @@ def test_only_admins_see_or_change_destinations(desk, receiver):
     assert (Destination.objects.count(), receiver.calls) == (1, [])
 
 
+@one_database
 def test_mistakes_are_named_and_add_nothing(desk):
     client = browser_of("ada")
     for medium, change, message in [

@@ -1,5 +1,6 @@
 """The real loop, in several threads at once as it runs in several workers."""
 
+import pytest
 from django.db import OperationalError, connection
 from django.test import override_settings
 
@@ -24,6 +25,7 @@ def test_many_dispatchers_send_each_event_once_and_in_order(desk, receiver, mail
     assert sum(int(count) if count.isdigit() else 1 for count in counts) == 40
 
 
+@pytest.mark.databases("postgres")
 def test_stuck_destinations_hold_up_no_other_destination_and_no_decision(desk, receiver, new_receiver):
     stuck = new_receiver().start()
     stuck.stall()

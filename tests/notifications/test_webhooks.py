@@ -79,6 +79,7 @@ def test_a_webhook_gets_only_its_topics(desk, receiver):
     assert receiver.calls[0].json["data"]["url"] == f"{settings.HITL_BASE_URL}/runs/{run.pk}/"
 
 
+@one_database
 def test_a_receiver_that_is_down_then_slow_then_up_gets_everything(desk, new_receiver):
     receiver = new_receiver()
     key = desk.webhook(receiver.url).secret_signing_key
