@@ -64,7 +64,7 @@ def add_destination(
 def remove_destination(*, actor: Actor, destination_id: int) -> Destination:
     """What it had not yet been sent goes with it."""
     with transaction():
-        destination = _find(actor, Destination.objects.select_for_update(), destination_id)
+        destination = _to_manage(actor, Destination.objects.select_for_update(), destination_id)
         _record("destination.removed", actor, destination)
         destination.delete()
     return destination
@@ -72,7 +72,7 @@ def remove_destination(*, actor: Actor, destination_id: int) -> Destination:
 
 def send_test(*, actor: Actor, destination_id: int) -> str:
     """Send a test now, from this process. Gives why it failed, or nothing."""
-    destination = _find(actor, Destination.objects.all(), destination_id)
+    destination = _to_manage(actor, Destination.objects.all(), destination_id)
     sender = webhooks if destination.medium == Medium.WEBHOOK else channels
     error = sending.attempt(destination, partial(sender.send_test, destination))
     with transaction():
@@ -87,7 +87,7 @@ def send_test(*, actor: Actor, destination_id: int) -> str:
 def retry_failures(*, actor: Actor, destination_id: int) -> int:
     """Make all that failed due now, given up or not, with its full time to keep trying."""
     with transaction():
-        destination = _find(actor, Destination.objects.select_for_update(no_key=True), destination_id)
+        destination = _to_manage(actor, Destination.objects.select_for_update(no_key=True), destination_id)
         now = clock.now()
         unsent = destination.deliveries.filter(state__in=[DeliveryState.PENDING, DeliveryState.FAILED])
         count = unsent.exclude(error="").update(state=DeliveryState.PENDING, queued_at=now, due_at=now)
@@ -99,14 +99,14 @@ def retry_failures(*, actor: Actor, destination_id: int) -> int:
 
 def list_destinations(actor: Actor) -> QuerySet[Destination]:
     """Without their secrets, and with how many deliveries are `waiting` and `given_up`."""
-    actor.require(Role.ADMIN, _DOING)
+    actor.require(Role.AUDITOR, "Reading destinations")
     return Destination.objects.defer("secret_url", "secret_signing_key").annotate(
         waiting=_count_of(DeliveryState.PENDING), given_up=_count_of(DeliveryState.FAILED)
     )
 
 
 def get_destination(actor: Actor, destination_id: int) -> Destination:
-    return _find(actor, list_destinations(actor), destination_id)
+    return _one(list_destinations(actor), destination_id)
 
 
 def recent_failures(destination: Destination, limit: int = 50) -> QuerySet[Delivery]:
@@ -119,8 +119,12 @@ def _count_of(state: str) -> Coalesce:
     return Coalesce(Subquery(deliveries.values("destination").annotate(count=Count("*")).values("count")), 0)
 
 
-def _find(actor: Actor, destinations: QuerySet[Destination], destination_id: int) -> Destination:
+def _to_manage(actor: Actor, destinations: QuerySet[Destination], destination_id: int) -> Destination:
     actor.require(Role.ADMIN, _DOING)
+    return _one(destinations, destination_id)
+
+
+def _one(destinations: QuerySet[Destination], destination_id: int) -> Destination:
     if destination := destinations.filter(pk=destination_id).first():
         return destination
     raise NotFound("destination")

@@ -83,18 +83,18 @@ def test_secrets_are_in_no_later_page_event_or_log_and_changes_are_audited(desk,
 
 
 @one_database
-def test_only_admins_see_or_change_destinations(desk, receiver):
+def test_auditors_read_destinations_and_only_admins_change_them(desk, receiver):
     hook = desk.webhook(receiver.url)
     others = actor_for(add_user(actor=SHELL, name="rest", roles=["requester", "operator", "auditor"]), "page")
-    paths = [
-        "",
-        "new/channel/",
-        "new/webhook/",
-        *(f"{hook.pk}/{end}" for end in ("", "test/", "retry/", "remove/")),
-    ]
+    paths = ["new/channel/", "new/webhook/", *(f"{hook.pk}/{end}/" for end in ("test", "retry", "remove"))]
     client = browser_of("rest")
 
     assert {client.post(f"/destinations/{path}", FORMS["webhook"]).status_code for path in paths} == {403}
+    for path in ("/destinations/", f"/destinations/{hook.pk}/"):
+        assert browser_of("olive").get(path).status_code == 403
+        shown = client.get(path).text
+        assert "ledger" in shown
+        assert [text for text in (SECRET, "Add a channel", "Send a test") if text in shown] == []
     assert browser_of("ada").get(f"/destinations/{hook.pk}/remove/").status_code == 405
     for service in (destinations.send_test, destinations.retry_failures, destinations.remove_destination):
         with pytest.raises(Forbidden):

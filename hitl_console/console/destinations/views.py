@@ -15,7 +15,7 @@ from hitl_console.notifications import destinations
 from hitl_console.notifications.models import Medium
 
 
-@page(Role.ADMIN)
+@page(Role.AUDITOR)
 def index(request: HttpRequest, actor: Actor) -> HttpResponse:
     context = {
         "destinations": destinations.list_destinations(actor),
@@ -44,7 +44,7 @@ def add(request: HttpRequest, actor: Actor, medium: str) -> HttpResponse:
     return render(request, "destinations/add.html", {"form": form, "medium": medium})
 
 
-@page(Role.ADMIN)
+@page(Role.AUDITOR)
 def detail(request: HttpRequest, actor: Actor, destination_id: int) -> HttpResponse:
     destination = destinations.get_destination(actor, destination_id)
     context = {"destination": destination, "failures": destinations.recent_failures(destination)}
