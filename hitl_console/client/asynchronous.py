@@ -56,7 +56,7 @@ class AsyncClient:
     ) -> Callable[_P, Coroutine[Any, Any, _T]]: ...
     @overload
     def requires_hitl(
-        self, **options: Unpack[GateOptions]
+        self, /, **options: Unpack[GateOptions]
     ) -> Callable[[Callable[_P, Awaitable[_T]]], Callable[_P, Coroutine[Any, Any, _T]]]: ...
     def requires_hitl(self, function: Any = None, /, **options: Unpack[GateOptions]) -> Any:
         def decorate(function: Callable[_P, Awaitable[_T]]) -> Callable[_P, Coroutine[Any, Any, _T]]:

@@ -62,7 +62,7 @@ class Client:
     def requires_hitl(self, function: Callable[_P, _T], /) -> Callable[_P, _T]: ...
     @overload
     def requires_hitl(
-        self, **options: Unpack[GateOptions]
+        self, /, **options: Unpack[GateOptions]
     ) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]: ...
     def requires_hitl(self, function: Any = None, /, **options: Unpack[GateOptions]) -> Any:
         """Each call waits for approval, runs with the approved arguments, and reports its result."""
