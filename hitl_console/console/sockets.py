@@ -5,6 +5,7 @@ import random
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+from autobahn.exception import Disconnected
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 from django.contrib import auth
@@ -51,7 +52,9 @@ class PageSocket(AsyncWebsocketConsumer):
 
     async def tell(self, message: str) -> None:
         if self._is_open:
-            await self.send(message)
+            # A page that has just left must not cost the others their news.
+            with suppress(Disconnected):
+                await self.send(message)
 
     async def recheck(self) -> None:
         if await from_database(_signed_in, self._session_key) != self.actor and self._is_open:

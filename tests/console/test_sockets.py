@@ -1,14 +1,17 @@
+import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
+from autobahn.exception import Disconnected
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from hitl_console import hints
 from hitl_console.accounts import users
 from hitl_console.accounts.actors import SHELL
-from hitl_console.console.sockets import ACCESS_CHANGED
+from hitl_console.console.sockets import ACCESS_CHANGED, PageSocket
 from tests.console.visiting import ask, session_cookie, visitor
 
 pytestmark = pytest.mark.databases("sqlite")
@@ -40,6 +43,21 @@ def assert_closes(socket):
     with pytest.raises(ConnectionClosed) as closed:
         until(socket, "changed")
     assert closed.value.rcvd.code == ACCESS_CHANGED
+
+
+def test_telling_a_page_that_has_just_left_raises_nothing_into_the_hub():
+    tried = []
+
+    async def closed(message):
+        tried.append(message["text"])
+        raise Disconnected("Attempt to send on a closed protocol")
+
+    socket = PageSocket()
+    socket.base_send, socket._is_open = closed, True
+    # In a thread, as Playwright may have an event loop in this one.
+    with ThreadPoolExecutor() as pool:
+        pool.submit(asyncio.run, socket.tell("news")).result()
+    assert tried == ["news"]
 
 
 def test_a_socket_takes_a_session_and_the_console_s_own_origin(listen, bare_stack, cast):
