@@ -17,6 +17,7 @@ _REFUSAL = json.dumps(
         "title": "Content Too Large",
         "status": 413,
         "code": "body_too_large",
+        "fields": {},
         "detail": "The request's body is over the limit of 2 MiB.",
     }
 ).encode()

@@ -94,7 +94,10 @@ def learn_secrets(lease: Lease, secrets: Collection[str]) -> None:
     with transaction():
         current = lock_leased_run(lease, even_if_cancelled=True)
         earlier = (
-            Run.objects.select_for_update(no_key=True).filter(pk__in=current.history).order_by("created_at")
+            Run.objects.select_for_update(no_key=True)
+            .filter(conversation_id=current.conversation_id)
+            .exclude(pk=current.pk)
+            .order_by("created_at")
         )
         for run in [current, *earlier]:
             if run.erased_at:

@@ -291,7 +291,7 @@ def _description(request: Request) -> dict[str, Any]:
         "preview": request.preview,
         "reason": request.reason,
         "context": request.context,
-        "on_behalf_of": request.on_behalf_of,
+        "on_behalf_of": shown(request, request.on_behalf_of),
         "risk": request.risk,
         "teams": list(request.teams),
         "min_approvals": request.min_approvals,

@@ -1,16 +1,18 @@
 """Checking edits and answers against a request's JSON Schema."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
+import regex
 from jsonschema import Draft202012Validator, SchemaError, ValidationError
-from jsonschema.validators import validator_for
+from jsonschema.validators import extend, validator_for
 from referencing import Registry
 
 from hitl_console.base.errors import Invalid, invalid_field
 from hitl_console.core import masking
 
 _MESSAGE_CHARACTERS = 300
+_PATTERN_SECONDS = 0.5
 
 
 def check_schema(schema: dict[str, Any]) -> None:
@@ -33,7 +35,9 @@ def validate(
 ) -> None:
     """Raise with a message for each property at fault, leaving out the properties in `skip`."""
     # An explicit registry keeps jsonschema from fetching a remote $ref.
-    validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+    validator = extend(validator_for(schema, Draft202012Validator), {"pattern": _pattern})(
+        schema, registry=Registry()
+    )
     try:
         errors = [
             error for error in validator.iter_errors(value) if not (error.path and error.path[0] in skip)
@@ -67,6 +71,15 @@ def with_declared_numbers(value: Any, schema: Any) -> Any:
     if type(value) is float and value.is_integer() and "integer" in types and "number" not in types:
         return int(value)
     return value
+
+
+def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+    """With a time limit: this runs under the request's lock, and a careless pattern can take hours."""
+    try:
+        if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS):
+            yield ValidationError(f"{value!r} does not match {pattern!r}")
+    except TimeoutError:
+        yield ValidationError(f"matching it against {pattern!r} takes too long")
 
 
 def _name_at_fault(error: ValidationError, field: str) -> str:

@@ -50,7 +50,8 @@ def test_a_releases_waiting_runs_resume_and_repeat_nothing(kept_database):
     work_until_idle(Host({"custom": Registration("custom", agent.build, Path(), 0)}))
 
     assert dict(Run.objects.values_list("input", "output")) == {
-        "pay": f"{FOUND} | paid 4 to [redacted]\n\nBefore this call ran, a person changed amount from 5 to 4.",
+        "pay": f"{FOUND} | paid 4 to [redacted]\n\n"
+        "Before this call ran, a person changed amount from 5 to 4.",
         "ship": f"{FOUND} | shipped ['L', 1] fast True True",
         "crash": f"{FOUND} | Seen.",
         "look": f"{FOUND} | {FOUND}",

@@ -10,6 +10,7 @@ from hitl_console import step
 from hitl_console.audit.models import Event
 from hitl_console.audit.verify import verify
 from hitl_console.base.errors import Invalid
+from hitl_console.core import runs
 from hitl_console.core.models import Request, Run, Step, Vote
 from hitl_console.testing import call
 from tests.runtime.helpers import calling, echoing, tool
@@ -107,3 +108,11 @@ def test_a_misspelt_redact_fails_the_run_before_it_shows_the_secret(engine):
         "Shop.refund redacts 'card_number', but has no such argument. Fix its gate.",
         0,
     )
+
+
+def test_a_redacted_value_is_scrubbed_from_an_earlier_turn_that_was_cancelled(engine, cast):
+    first = engine.start(do("ship", order="A"), input=f"Use {CARD}")
+    runs.cancel_run(actor=cast.actor("rita"), run_id=first.pk)
+    engine.ask(refund(card=CARD), gate={"redact": ["card"]}, conversation_id=first.conversation_id)
+    assert CARD not in everything_shown()
+    assert verify().fault == ""
