@@ -5,7 +5,6 @@ alike on both databases, and leave no erased text behind in index pages that are
 """
 
 import re
-from collections.abc import Iterator
 from hashlib import blake2b
 from itertools import islice
 from typing import Any
@@ -13,7 +12,7 @@ from typing import Any
 from django.db import connection
 
 from hitl_console.audit.models import Event
-from hitl_console.base.values import folded, storable
+from hitl_console.base.values import folded, leaves, storable
 
 _WORDS_PER_EVENT = 1000
 _CHARACTERS_PER_VALUE = 20_000
@@ -57,7 +56,7 @@ def facets_of(event: Event) -> list[str]:
 
 def terms_of(event: Event) -> str:
     texts = [event.run_id, event.request_id, event.kind, event.actor, event.agent, event.tool, event.data]
-    found = dict.fromkeys(word for text in _leaves(texts) for word in _split(text[:_CHARACTERS_PER_VALUE]))
+    found = dict.fromkeys(word for text in leaves(texts) for word in _split(text[:_CHARACTERS_PER_VALUE]))
     return " ".join([*facets_of(event), *map(_hash, islice(found, _WORDS_PER_EVENT))])
 
 
@@ -87,11 +86,3 @@ def _split(text: str) -> list[str]:
 
 def _hash(text: str) -> str:
     return blake2b(text.encode(), digest_size=5).hexdigest()
-
-
-def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
-    elif not isinstance(value, bool | None):
-        yield str(value)

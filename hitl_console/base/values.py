@@ -5,6 +5,7 @@ import json
 import math
 import re
 import unicodedata
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -26,6 +27,15 @@ def dump_json(value: Any) -> str:
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def leaves(value: Any) -> Iterator[str]:
+    """The texts and numbers in a JSON value."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    elif not isinstance(value, bool | None):
+        yield str(value)
 
 
 def typed_text(text: str, field: str, *, required: bool = False, limit: int = limits.TEXT_CHARACTERS) -> str:

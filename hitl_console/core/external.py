@@ -19,8 +19,6 @@ from hitl_console.core.terms import Terms
 # Not str.format, which would let a caller reach attributes or pad to gigabytes.
 _PLACEHOLDER = re.compile(r"\{(\w+)(?::(,?(?:\.\d[f%])?))?\}")
 _SUMMARY_VALUE_CHARACTERS = 200
-_KEYWORDS_WITH_VALUES = ("default", "examples", "const", "enum", "title", "description", "$comment")
-_KEYWORDS_WITH_NAMES = ("properties", "$defs", "definitions")
 # Scrubbing costs the number of secrets times the length of the text, and runs in the web process.
 _MOST_SECRETS = 1000
 
@@ -66,7 +64,7 @@ def ask(
         tool=tool,
         activity=activity,
         arguments=arguments,
-        schema=_scrubbed_schema(schema, secrets),
+        schema=schema,
         # Checked, but kept as it came: the indentation of a diff matters.
         preview=preview if typed_text(preview, "preview") else "",
         reason=f"{actor.name} asked through the API, for an agent that runs elsewhere.",
@@ -179,20 +177,6 @@ def _check_schema(schema: dict[str, Any]) -> None:
         raise invalid_field("schema", f"The schema is not valid JSON Schema: {error}") from None
     if schema.get("type", "object") != "object":
         raise invalid_field("schema", 'The schema describes the arguments, so its type must be "object".')
-
-
-def _scrubbed_schema(part: Any, secrets: Collection[str], *, holds_names: bool = False) -> Any:
-    """A schema made from a signature can carry a redacted value. Its own words, such as "string", stay."""
-    if isinstance(part, list):
-        return [_scrubbed_schema(item, secrets) for item in part]
-    if not isinstance(part, dict):
-        return part
-    return {
-        name: masking.scrub(value, secrets)
-        if name in _KEYWORDS_WITH_VALUES and not holds_names
-        else _scrubbed_schema(value, secrets, holds_names=name in _KEYWORDS_WITH_NAMES and not holds_names)
-        for name, value in part.items()
-    }
 
 
 def _check_names(option: str, names: Collection[str], known: set[str]) -> None:

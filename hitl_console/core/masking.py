@@ -2,21 +2,24 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
+
+from hitl_console.base.values import leaves
 
 MASK = "[redacted]"
 # Scrubbing a shorter value from all text would garble that text and give the value away.
 _SHORTEST_SECRET = 3
 # A shorter number may equal an amount by chance, and an operator must see the amount.
 _SHORTEST_NUMBER = 6
-_ANNOTATIONS = ("default", "enum", "examples", "title", "description")
+_KEYWORDS_WITH_VALUES = ("default", "examples", "const", "enum", "title", "description", "$comment")
+_KEYWORDS_WITH_NAMES = ("properties", "$defs", "definitions")
 
 
 def secrets_in(arguments: dict[str, Any], redact: Collection[str]) -> set[str]:
     """The redacted values, also as JSON and as Python's error messages spell them."""
     values = [
-        text for name in redact for text in _leaves(arguments.get(name)) if len(text) >= _SHORTEST_SECRET
+        text for name in redact for text in leaves(arguments.get(name)) if len(text) >= _SHORTEST_SECRET
     ]
     return {form for text in values for form in (text, json.dumps(text)[1:-1], repr(text)[1:-1])}
 
@@ -33,18 +36,18 @@ def mask(arguments: dict[str, Any], redact: Collection[str], secrets: Collection
     return scrub({name: MASK if name in redact else value for name, value in arguments.items()}, secrets)
 
 
-def mask_schema(schema: dict[str, Any], secrets: Collection[str]) -> dict[str, Any]:
-    """A default or a choice can be a redacted value. The schema's own keywords stay as they are."""
-
-    def scrubbed(part: Any) -> Any:
-        if not isinstance(part, dict):
-            return part
-        return {
-            name: scrub(value, secrets) if name in _ANNOTATIONS else value for name, value in part.items()
-        }
-
-    properties = {name: scrubbed(part) for name, part in schema.get("properties", {}).items()}
-    return scrubbed({**schema, "properties": properties} if properties else schema)
+def mask_schema(part: Any, secrets: Collection[str], *, holds_names: bool = False) -> Any:
+    """A schema made from a signature can carry a redacted value. Its own words, such as "string", stay."""
+    if isinstance(part, list):
+        return [mask_schema(item, secrets) for item in part]
+    if not isinstance(part, dict):
+        return part
+    return {
+        name: scrub(value, secrets)
+        if name in _KEYWORDS_WITH_VALUES and not holds_names
+        else mask_schema(value, secrets, holds_names=name in _KEYWORDS_WITH_NAMES and not holds_names)
+        for name, value in part.items()
+    }
 
 
 def _scrub(value: Any, pattern: re.Pattern[str]) -> Any:
@@ -61,11 +64,3 @@ def _scrub(value: Any, pattern: re.Pattern[str]) -> Any:
             for name, item in value.items()
         }
     return value
-
-
-def _leaves(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
-    elif not isinstance(value, bool | None):
-        yield str(value)
