@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -60,7 +60,7 @@ def uuids(texts: Iterable[Any]) -> set[UUID]:
 def _place(cursor: str) -> tuple[datetime, UUID]:
     moment, _, row_id = cursor.partition("_")
     try:
-        return datetime.strptime(moment, "%Y%m%dT%H%M%S.%f%z"), UUID(row_id)
+        return datetime.strptime(moment, "%Y%m%dT%H%M%S.%fZ").replace(tzinfo=UTC), UUID(row_id)
     except ValueError:
         raise invalid_field("after", "This link to a later page is damaged. Start from the first.") from None
 

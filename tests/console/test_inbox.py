@@ -164,3 +164,11 @@ def test_pages_forbid_inline_script_and_caching(cast):
     assert "default-src 'self'" in response["Content-Security-Policy"]
     assert "unsafe" not in response["Content-Security-Policy"]
     assert "no-store" in response["Cache-Control"]
+
+
+@sqlite_only
+@pytest.mark.parametrize("moment", ["00010101T000000.0+2359", "99991231T235959.0-2359", "soon"])
+def test_a_damaged_link_to_a_later_page_says_so(cast, moment):
+    for path in ("/", "/runs/"):
+        response = visitor(cast, "ada").get(path, {"after": f"{moment}_{ask(cast).pk}"})
+        assert (response.status_code, "damaged" in response.text) == (422, True)
