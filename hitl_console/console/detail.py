@@ -5,6 +5,7 @@ from typing import Any
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role, Team
 from hitl_console.console import diffs, forms, rows, timeline
+from hitl_console.console.viewing import sees_notes
 from hitl_console.core import access, decisions, masking, rules
 from hitl_console.core.models import Agent, Kind, Request, RequestStatus, Vote
 
@@ -17,6 +18,7 @@ def detail_of(actor: Actor, request: Request) -> dict[str, Any]:
     context = {
         **controls_of(actor, request),
         "votes": request.votes.select_related("user"),
+        "sees_notes": sees_notes(actor),
         "understaffed": bool(rows.understaffed([request])),
         "scripted": Agent.objects.filter(name=request.agent, scripted=True).exists() and request.run_id,
     }

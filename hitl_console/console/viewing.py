@@ -31,7 +31,7 @@ _NAVIGATION: dict[str, list[tuple[str, str, str, tuple[str, ...]]]] = {
     ],
     "Settings": [
         ("People", "/people/", "people", (Role.AUDITOR,)),
-        ("Destinations", "/destinations/", "bell", (Role.ADMIN,)),
+        ("Destinations", "/destinations/", "bell", (Role.AUDITOR,)),
         ("Tokens", "/tokens/", "key", ()),
     ],
 }
@@ -69,6 +69,11 @@ def actor_of(request: HttpRequest) -> Actor | None:
             actor_for(user, "page", attentive=signed_in_recently(request)) if isinstance(user, User) else None
         )
     return request.META["hitl.actor"]
+
+
+def sees_notes(actor: Actor) -> bool:
+    """A note for the record is often about the requester."""
+    return actor.has(Role.OPERATOR) or actor.has(Role.AUDITOR)
 
 
 def problem_page(request: HttpRequest, problem: Problem) -> HttpResponse:

@@ -42,10 +42,12 @@ class Entry:
     event: Event
     # What earlier entries on the same page said, and this one need not repeat.
     told: dict[str, str] = field(default_factory=dict)
+    with_notes: bool = True
 
     @cached_property
     def data(self) -> dict[str, Any]:
-        return self.event.data or {}
+        data = self.event.data or {}
+        return {name: value for name, value in data.items() if self.with_notes or name != "note"}
 
     @property
     def title(self) -> str:
@@ -93,12 +95,12 @@ class Entry:
         ]
 
 
-def story_of(events: Iterable[Event]) -> list[Entry]:
+def story_of(events: Iterable[Event], *, with_notes: bool) -> list[Entry]:
     """The call and its terms are told once, and again only where they change."""
     entries: list[Entry] = []
     told: dict[str, str] = {}
     for event in events:
-        entries.append(entry := Entry(event, told))
+        entries.append(entry := Entry(event, told, with_notes))
         told = told | {name: dump_json(value) for name, value in entry.data.items() if name in _LASTING}
     return entries
 

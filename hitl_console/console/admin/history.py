@@ -21,7 +21,7 @@ from hitl_console.base.errors import Invalid, NotFound
 from hitl_console.console.admin.entries import Entry, story_of
 from hitl_console.console.admin.forms import name_suggestions, render_form
 from hitl_console.console.admin.history_filter import HistoryForm
-from hitl_console.console.viewing import page
+from hitl_console.console.viewing import page, sees_notes
 from hitl_console.core import access, erasure
 
 PAGE_SIZE = 50
@@ -92,7 +92,7 @@ def story(request: HttpRequest, actor: Actor, request_id: UUID) -> HttpResponse:
     about = Q(request_id=subject.pk)
     if subject.run_id:
         about |= Q(run_id=subject.run_id, request_id=None)
-    entries = story_of(Event.objects.filter(about).order_by("seq"))
+    entries = story_of(Event.objects.filter(about).order_by("seq"), with_notes=sees_notes(actor))
     waited = subject.decided_at and subject.decided_at - subject.created_at
     return render(request, "admin/story.html", {"subject": subject, "entries": entries, "waited": waited})
 

@@ -50,6 +50,13 @@ class NewPasswordForm(forms.Form):
 @never_cache
 @require_http_methods(["GET", "POST"])
 def welcome(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
+    response = _choose_password(request, user_id, token)
+    # The address is a secret. With no-referrer, the form's Origin would be null and fail the CSRF check.
+    response["Referrer-Policy"] = "strict-origin"
+    return response
+
+
+def _choose_password(request: HttpRequest, user_id: int, token: str) -> HttpResponse:
     form = NewPasswordForm(request.POST or None)
     try:
         user = users.user_of_link(user_id, token)
