@@ -1,5 +1,6 @@
 // Deciding the ticked rows together: review, send, then a result for each.
 
+import * as drafts from "./drafts.js";
 import { announceSent, send } from "./forms.js";
 import { INERT_MILLISECONDS } from "./request.js";
 import * as rows from "./rows.js";
@@ -9,8 +10,6 @@ const bar = document.querySelector("#selection");
 const dialog = document.querySelector("#bulk");
 const selectAll = document.querySelector("#select-all");
 const clear = document.querySelector("#clear-decided");
-// What was typed before the dialog was last closed unsent, for each action.
-const unsent = {};
 
 function arrange() {
   const [count, most] = [rows.ticked().length, rows.waiting().length];
@@ -30,13 +29,11 @@ export async function review(action) {
     return;
   }
   const form = dialog.querySelector("form");
-  for (const box of form.querySelectorAll("textarea")) box.value = unsent[action]?.get(box.name) ?? "";
-  form.addEventListener("input", () => { unsent[action] = new FormData(form); });
+  drafts.restore(form);
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     const results = await send(form, event.submitter);
     if (!results) return;
-    delete unsent[action];
     dialog.innerHTML = results;
     dialog.querySelector("[data-close]").focus();
     tickAll(false);

@@ -22,7 +22,10 @@ function open(id, record) {
 
 function move(by) {
   const all = rows.all();
-  const row = selectedRow() ? all[all.indexOf(selectedRow()) + by] : all[0];
+  goTo(selectedRow() ? all[all.indexOf(selectedRow()) + by] : all[0]);
+}
+
+function goTo(row) {
   if (!row) return pause();
   open(row.dataset.id, "replaceState");
   row.querySelector("a").focus({ preventScroll: true });
@@ -48,11 +51,18 @@ function leaveField() {
   selectedRow()?.querySelector("a").focus({ preventScroll: true });
 }
 
+let submitted = false;
 const applyFilters = paced(async () => {
+  const goesToFirst = submitted;
+  submitted = false;
   const chosen = [...new FormData(filters)].map(([name, value]) => [name, value.trim()]).filter(([, value]) => value);
   const loading = rows.filter(new URLSearchParams(chosen));
   history.replaceState(null, "", location.pathname + rows.search());
   await loading;
+  // Keys act on the shown request, so the focus goes to no other. On a phone, the list stays.
+  if (!goesToFirst || !filters.contains(document.activeElement)) return;
+  if (document.querySelector("#detail").checkVisibility()) goTo(rows.all()[0]);
+  else rows.all()[0]?.querySelector("a").focus();
 }, 150);
 
 keys.bind({
@@ -102,7 +112,8 @@ document.addEventListener("sent", ({ detail: form }) => {
 filters.addEventListener("input", applyFilters);
 filters.addEventListener("submit", (event) => {
   event.preventDefault();
-  rows.all()[0]?.querySelector("a").focus();
+  submitted = true;
+  applyFilters();
 });
 document.querySelector("#show-help").addEventListener("click", () => help.showModal());
 alerts.offer(document.querySelector("#alerts"));

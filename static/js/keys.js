@@ -22,7 +22,7 @@ export function bind(shortcuts, onStray) {
     if (Object.hasOwn(shortcuts, name)) {
       event.preventDefault();
       shortcuts[name]();
-    } else if (name.length === 1) {
+    } else if ([...event.key].length === 1 || event.key === "Dead") {
       onStray();
     }
   });

@@ -2,7 +2,7 @@
 
 import * as live from "./live.js";
 import { parse, remember, update } from "./parts.js";
-import { settle } from "./request.js";
+import { holdBack, settle } from "./request.js";
 import * as rows from "./rows.js";
 import { ask, paced } from "./server.js";
 
@@ -23,6 +23,8 @@ export function open(id) {
   wantedId = id;
   rows.select(id);
   pane.inert = pane.querySelector("[data-request]")?.dataset.request !== id;
+  // On a phone it was loaded behind the list, and Approve appears under the finger.
+  if (shown()) holdBack(shown());
   return load();
 }
 

@@ -245,3 +245,69 @@ def test_a_burst_fills_one_page_and_notifies_only_those_who_asked(visit, cast):
     assert (page.evaluate("told[0]"), quiet.evaluate("told")) == ("Number 0", [])
     page.get_by_role("link", name="Next page").click()
     expect(page.locator(".row")).to_have_count(20)
+
+
+def test_on_a_phone_a_double_tap_on_a_row_does_not_approve(visit, cast):
+    request = ask(cast)
+    page = visit("olive", viewport={"width": 390, "height": 760})
+    # The first request is loaded behind the list, and has had its half second there.
+    expect(approve_button(page)).to_have_attribute("aria-disabled", "false")
+    tap_twice = """() => {
+        document.querySelector(".row > a").click();
+        document.querySelector("#detail [value=approve]").click();
+        return document.querySelector(".controls").ariaBusy;
+    }"""
+    assert page.evaluate(tap_twice) is None
+    approve_button(page).click()
+    expect(verdict(page)).to_contain_text("Approved")
+    assert status_of(request) == "approved"
+
+
+def test_a_stray_letter_of_any_alphabet_holds_approve_back(visit, cast):
+    ask(cast)
+    page = visit("olive")
+    for key, code in [("ö", "Semicolon"), ("é", "Digit2"), ("ж", "Semicolon"), ("Dead", "BracketLeft")]:
+        expect(approve_button(page)).to_be_enabled()
+        press = f"(keys) => {{ ({PRESS})(keys); return document.querySelector('.controls').ariaBusy }}"
+        assert page.evaluate(press, [{"key": key, "code": code}, {"key": "a"}]) is None, key
+
+
+def test_enter_in_the_search_shows_the_first_match_so_keys_act_on_it(visit, cast):
+    other, sought = ask(cast, "Pay rent"), ask(cast, "Book a hotel")
+    page = visit("olive")
+    page.keyboard.type("/hotel\n")
+    expect(row(page, sought).get_by_role("link")).to_be_focused()
+    press_when_awake(page, "a")
+    expect(verdict(page)).to_contain_text("Approved")
+    assert (status_of(other), status_of(sought)) == ("pending", "approved")
+
+
+def test_a_bulk_draft_outlives_a_reload_and_goes_once_sent(visit, cast):
+    first, _ = ask(cast), ask(cast)
+    page = visit("olive")
+    dialog = page.get_by_role("dialog")
+
+    def feedback():
+        page.keyboard.press("x")
+        page.keyboard.press("Shift+D")
+        return dialog.get_by_label("Feedback for the agent")
+
+    feedback().fill("Half a thought")
+    page.reload()
+    expect(feedback()).to_have_value("Half a thought")
+    dialog.get_by_role("button", name="Deny 1").click()
+    expect(dialog).to_contain_text("1 of 1 recorded")
+    assert Request.objects.get(pk=first.pk).feedback == "Half a thought"
+    page.reload()
+    expect(feedback()).to_have_value("")
+
+
+def test_on_a_phone_the_field_in_focus_is_not_under_the_buttons(visit, cast):
+    request = ask(cast, min_approvals=2)
+    page = visit("olive", f"/requests/{request.pk}/", viewport={"width": 390, "height": 760})
+    page.get_by_role("button", name="Edit").click()
+    page.get_by_label("amount").fill("40")
+    expect(page.locator(".diff")).to_be_visible()
+    page.get_by_role("button", name="Add a note").click()
+    note = page.get_by_label("Note for the record").bounding_box()
+    assert note["y"] + note["height"] <= page.locator(".actions").first.bounding_box()["y"]
