@@ -8,7 +8,6 @@ from ninja import Query, Router
 from pydantic import BaseModel, Field
 
 from hitl_console.accounts.actors import Actor
-from hitl_console.accounts.models import Role
 from hitl_console.api import freshness
 from hitl_console.api.asgi import keep_waiting
 from hitl_console.api.inputs import Call, Input, Wait, example
@@ -133,15 +132,15 @@ def _all_shown(actor: Actor, rows: Sequence[models.Request]) -> list[Request]:
         if row.is_pending and votes[row.pk]:
             # Towards a quorum, the vote of someone who has since lost access counts no longer.
             votes[row.pk] = decisions.valid_votes(row, votes[row.pk][0].action)
-    # A requester's token is often an agent's own, and notes are not for the agent.
-    sees_notes = actor.has(Role.OPERATOR) or actor.has(Role.AUDITOR)
     return [
         copied(
             Request,
             row,
             team=row.team or None,
             votes=[
-                copied(Vote, vote, user=vote.user.username, note=vote.note if sees_notes else None)
+                copied(
+                    Vote, vote, user=vote.user.username, note=vote.note if access.sees_notes(actor) else None
+                )
                 for vote in votes[row.pk]
             ],
             execution=Execution(status=models.Execution(row.execution_status), result=row.execution_result),

@@ -5,8 +5,8 @@ from typing import Any
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role, Team
 from hitl_console.console import diffs, forms, rows, timeline
-from hitl_console.console.viewing import sees_notes
 from hitl_console.core import access, decisions, masking, rules
+from hitl_console.core.access import sees_notes
 from hitl_console.core.models import Agent, Kind, Request, RequestStatus, Vote
 
 _EARLIER_STEPS = 8

@@ -71,11 +71,6 @@ def actor_of(request: HttpRequest) -> Actor | None:
     return request.META["hitl.actor"]
 
 
-def sees_notes(actor: Actor) -> bool:
-    """A note for the record is often about the requester."""
-    return actor.has(Role.OPERATOR) or actor.has(Role.AUDITOR)
-
-
 def problem_page(request: HttpRequest, problem: Problem) -> HttpResponse:
     if _from_script(request):
         body = {"code": problem.code, "message": problem.message, "fields": problem.fields}

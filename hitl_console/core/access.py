@@ -73,6 +73,11 @@ def may_control(actor: Actor, row: Run | Request) -> bool:
     return actor.has(Role.ADMIN) or owns(actor, row)
 
 
+def sees_notes(actor: Actor) -> bool:
+    """A note for the record is often about the requester, whose token is often an agent's own."""
+    return actor.has(Role.OPERATOR) or actor.has(Role.AUDITOR)
+
+
 def refusal(actor: Actor, request: Request, action: str) -> Forbidden | None:
     """Why the actor may not take this action on the request, or None."""
     if actor.user_id is None:
