@@ -6,9 +6,11 @@ whoever misses one reads it a little later, so a forged, lost or repeated hint c
 
 import json
 import logging
+import threading
 import time
 from collections.abc import Iterable
 from functools import cache
+from queue import SimpleQueue
 from typing import Any
 from uuid import UUID
 
@@ -27,6 +29,9 @@ logger = logging.getLogger(__name__)
 CHANGES_GROUP = "changes"
 _SILENCE_SECONDS = 1
 _silent_until = 0.0
+_PAGE_TOPICS = ("runs", "requests", "users")
+_GATHER_SECONDS = 0.015
+_for_pages: "SimpleQueue[tuple[str, Any]] | None" = None
 
 
 def run_queued(run_id: UUID, agent: str) -> None:
@@ -51,6 +56,19 @@ def user_changed(user_id: int) -> None:
     after_commit(_send, ("users", user_id))
 
 
+def gather_page_hints() -> None:
+    """For a worker: tell pages from another thread, a moment later, so that no action waits for Redis."""
+    global _for_pages
+    _for_pages = queue = SimpleQueue()
+
+    def relay() -> None:
+        while first := queue.get():
+            time.sleep(_GATHER_SECONDS)
+            _send_now([first, *(queue.get() for _ in range(queue.qsize()))])
+
+    threading.Thread(target=relay, name="page hints", daemon=True).start()
+
+
 def poke_channel() -> str:
     return f"{_prefix()}.poke"
 
@@ -71,6 +89,17 @@ def _prefix() -> str:
 
 
 def _send(hints: list[tuple[str, Any]]) -> None:
+    urgent = []
+    for hint in hints:
+        if _for_pages and hint[0] in _PAGE_TOPICS:
+            _for_pages.put(hint)
+        else:
+            urgent.append(hint)
+    if urgent:
+        _send_now(urgent)
+
+
+def _send_now(hints: list[tuple[str, Any]]) -> None:
     global _silent_until
     if not settings.HITL_REDIS_URL or time.monotonic() < _silent_until:
         return
@@ -84,7 +113,7 @@ def _send(hints: list[tuple[str, Any]]) -> None:
 
 
 def _publish(hints: Iterable[tuple[str, Any]]) -> None:
-    changes: dict[str, list[Any]] = {"runs": [], "requests": [], "users": []}
+    changes: dict[str, list[Any]] = {topic: [] for topic in _PAGE_TOPICS}
     pipeline = client().pipeline(transaction=False)
     for topic, subject in hints:
         if topic == "queued":

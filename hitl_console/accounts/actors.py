@@ -32,7 +32,9 @@ def implied_roles(roles: Iterable[str]) -> frozenset[str]:
     return frozenset(Role.values) if Role.ADMIN in held else held
 
 
-def actor_for(user: User, via: str, *, attentive: bool = False, narrowed_to: Iterable[str] = ()) -> Actor:
+def actor_for(
+    user: User, via: str, *, attentive: bool = False, narrowed_to: Iterable[str] = (), with_teams: bool = True
+) -> Actor:
     roles = implied_roles(user.roles if user.is_active else ())
     return Actor(
         name=user.username,
@@ -40,7 +42,7 @@ def actor_for(user: User, via: str, *, attentive: bool = False, narrowed_to: Ite
         user_id=user.pk,
         email=user.email,
         roles=roles & (implied_roles(narrowed_to) or roles),
-        teams=frozenset(team.name for team in _teams_of(user)),
+        teams=frozenset(team.name for team in _teams_of(user)) if with_teams else frozenset(),
         attentive=attentive,
     )
 

@@ -37,7 +37,8 @@ def transaction() -> Iterator[None]:
                 flush(items)
     finally:
         _work.before = None
-    for flush, items in _work.after.items():
+    # A change is recorded before it wakes anyone, and the wake-up should not wait for the log line.
+    for flush, items in reversed(_work.after.items()):
         django_transaction.on_commit(partial(flush, items))
 
 

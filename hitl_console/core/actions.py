@@ -50,7 +50,8 @@ def start(lease: Lease, request_id: UUID, marker: Step, call_args: dict[str, Any
         else:
             obstacle = use_approval(request, SYSTEM, call_args)
         if obstacle is None:
-            _mark(run, marker, StepState.STARTED)
+            # No late result can be here: an earlier attempt's marker was taken over before the call went on.
+            _write_marker(run, marker, StepState.STARTED)
     return obstacle
 
 
@@ -179,6 +180,10 @@ def _mark(run: Run, marker: Step, state: str) -> None:
     if stored and stored.state == StepState.DONE:
         # A late result got in first. The next attempt replays it.
         raise LeaseLost
+    _write_marker(run, marker, state)
+
+
+def _write_marker(run: Run, marker: Step, state: str) -> None:
     marker.state, marker.attempt = state, run.attempt
     journal.store(run, marker)
 

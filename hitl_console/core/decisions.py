@@ -88,7 +88,12 @@ def valid_votes(request: Request, action: str) -> list[Vote]:
         vote
         for vote in cast_votes(request)
         if vote.action == action
-        and access.refusal(actor_for(vote.user, vote.via, attentive=vote.attentive), request, action) is None
+        and access.refusal(
+            actor_for(vote.user, vote.via, attentive=vote.attentive, with_teams=bool(request.team)),
+            request,
+            action,
+        )
+        is None
     ]
 
 

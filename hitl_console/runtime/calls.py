@@ -80,7 +80,9 @@ class ToolCall:
         allowed, denied = self._tool.allowlist, self._tool.denylist
         if name in (denied or ()) or (allowed is not None and name not in allowed):
             return ErrorArtifact(f"{self._step.name} is not available.")
-        rules = attempt.store(policy.rules_for, run.agent, self._tool.name, name, run.pk)
+        standing = request if request and not requests.is_void(request) else None
+        # A request that stands meets the rules again when its action starts.
+        rules = [] if standing else attempt.store(policy.rules_for, run.agent, self._tool.name, name, run.pk)
         if not (request or rules or self._gate is not _NO_GATE):
             return self._enter(self._args)
         try:
@@ -90,8 +92,8 @@ class ToolCall:
         except Invalid as problem:
             return self._not_run(f"Nobody could review it. {problem.message}")
         attempt.learn_secrets(masking.secrets_in(self._args, self._redact))
-        if request and not requests.is_void(request):
-            return self._follow(request)
+        if standing:
+            return self._follow(standing)
 
         evaluation = Evaluation(self._gate, self._call(self._args))
         verdict = policy.judge(rules, self._args, run.raw_context)

@@ -120,6 +120,8 @@ def _class_named(name: str) -> Any:
 
 def _decode(data: Any) -> Any:
     match data:
+        case str() | int() | float() | None:
+            return data
         case dict():
             return {name: _decode(item) for name, item in data.items()}
         case ["list", *items]:
@@ -139,7 +141,7 @@ def _decode(data: Any) -> Any:
                 return _decode(record)
             except (Unsupported, ValueError):
                 return _decode(stand_in)
-    return data
+    raise Unsupported(f"{data[0]!r} is no tag of this format")
 
 
 def _known_class(name: str, bases: Any) -> Any:

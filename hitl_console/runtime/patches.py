@@ -25,7 +25,8 @@ from griptape.tokenizers import SimpleTokenizer
 from griptape.tools import BaseTool
 from griptape.utils import J2, j2
 from jinja2 import Environment, FileSystemLoader, Template
-from wrapt import wrap_function_wrapper
+from schema import Schema
+from wrapt import ObjectProxy, wrap_function_wrapper
 
 from hitl_console.runtime import model_calls, scopes, structures
 from hitl_console.runtime.scopes import Scope
@@ -45,6 +46,7 @@ def apply() -> None:
     PromptTask.prompt_stack = _skipped_on_replay(PromptTask.prompt_stack)
     for task_class in (PromptTask, StructureRunTask):
         task_class._process_task_input = _task_input
+    wrap_function_wrapper(PromptTask, "default_generate_system_template", _skip_unused_schema)
     ToolAction.to_dict = _action_as_dict
     # Tools would run `pip install -U` in the worker each time that a factory builds them.
     BaseTool.install_dependencies = lambda *_, **__: None
@@ -120,6 +122,18 @@ def _task_input(task: BaseTask, value: Any, *, is_template: bool = True) -> Base
     text = value if isinstance(value, TextArtifact) else TextArtifact(value)
     rendered = J2().render_from_string(text.value, **task.full_context) if is_template else text.value
     return TextArtifact(rendered, meta=text.meta)
+
+
+class _WithoutActionsSchema(ObjectProxy):
+    def actions_schema(self) -> Schema:
+        return Schema([])
+
+
+def _skip_unused_schema(original: Any, task: PromptTask, args: Any, kwargs: Any) -> str:
+    """Each turn builds a schema of all tools for the system prompt, where only ReAct mode prints it."""
+    if task.prompt_driver.use_native_tools:
+        return original.__func__(_WithoutActionsSchema(task), *args, **kwargs)
+    return original(*args, **kwargs)
 
 
 def _action_as_dict(action: ToolAction, **overrides: Any) -> dict[str, Any]:

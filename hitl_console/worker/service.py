@@ -75,6 +75,7 @@ class WorkerService:
         self._every(_SWEEP_SECONDS, self._sweep)
         self._every(_WATCH_SECONDS, self._watch)
         self._every(_SWEEP_SECONDS, self._listen_for_pokes)
+        hints.gather_page_hints()
         self._notifier.start()
         logger.info("Worker ready with %d slots for: %s", self._concurrency, ", ".join(agents) or "no agents")
         # What was imported lives for good, and scanning it again stalls every thread.

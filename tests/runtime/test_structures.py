@@ -394,3 +394,13 @@ def test_an_object_that_cannot_be_stored_reaches_the_next_task_or_fails_the_resu
 
     run = approve_all(engine, engine.start_agent(pipeline))
     assert run.error.startswith("The task load") if waits else run.output == "5"
+
+
+def test_the_system_prompt_is_griptapes_own(engine):
+    def agent():
+        return Agent(
+            tools=[FileManagerTool()], prompt_driver=ScriptedPromptDriver(lambda turn: turn.messages[0])
+        )
+
+    output, task = engine.start_agent(agent).output, agent().task
+    assert output == PromptTask.default_generate_system_template.__wrapped__(task, task)
