@@ -211,7 +211,7 @@ class ToolCall:
             scope.permits = []
 
     def _not_run(self, why: str, feedback: str = "") -> BaseArtifact:
-        self._step.shown["failed"] = True
+        self._step.shown.update(failed=True, not_run=True)
         return InfoArtifact(f"This call was not run. {why}" + (f"\nFeedback: {feedback}" if feedback else ""))
 
     def _call(self, args: dict[str, Any]) -> Call:

@@ -82,3 +82,9 @@ def test_the_agents_page_shows_gates_workers_and_load_errors(engine, cast):
         assert text in words(response)
     assert "/rules/new/?agent=puppet&amp;tool=Shop.refund" in response.text
     assert "Add a rule" not in words(visitor(cast, "olive").get("/agents/"))
+
+
+def test_a_denied_call_shows_as_not_run_rather_than_failed(engine, cast):
+    request = engine.decide(engine.ask(), "deny")
+    page = visitor(cast, "rita").get(f"/runs/{request.run_id}/").text
+    assert ("Not run<" in page, "Failed<" in page) == (True, False)

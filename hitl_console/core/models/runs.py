@@ -100,7 +100,7 @@ class Step(models.Model):
     value = ExactJson(null=True)
     # A failure that ends the run and followed no approval: retrying the run tries it again.
     retriable = models.BooleanField(default=False)
-    # Any of: text, arguments, failed, input_tokens, output_tokens.
+    # Any of: text, arguments, failed, not_run, input_tokens, output_tokens.
     shown = ExactJson(default=dict)
     started_at = models.DateTimeField(default=clock.now)
     finished_at = models.DateTimeField(null=True)
