@@ -59,7 +59,8 @@ def user_changed(user_id: int) -> None:
 def gather_page_hints() -> None:
     """For a worker: tell pages from another thread, a moment later, so that no action waits for Redis."""
     global _for_pages
-    _for_pages = queue = SimpleQueue()
+    queue: SimpleQueue[tuple[str, Any]] = SimpleQueue()
+    _for_pages = queue
 
     def relay() -> None:
         while first := queue.get():

@@ -5,12 +5,15 @@ written before it acts, so a later attempt that finds a marker and no result kno
 """
 
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
+
 from hitl_console.accounts.actors import SYSTEM, Actor
 from hitl_console.audit import log
-from hitl_console.base import rows
+from hitl_console.base import clock, rows
 from hitl_console.base.db import transaction
 from hitl_console.core import access, decisions, journal, masking, policy, requests, waking
 from hitl_console.core.locks import (
@@ -18,6 +21,7 @@ from hitl_console.core.locks import (
     LeaseLost,
     has_live_worker,
     lock_leased_run,
+    lock_request,
     lock_run,
     request_in,
     requests_of,
@@ -123,6 +127,17 @@ def note_cut_off(run: Run) -> None:
             # It had stopped to wait, and a retry must not go on from there on this approval.
             request.closed_because = "The run was cancelled."
             rows.update(request, "closed_because")
+
+
+def note_lost_after_cancel() -> None:
+    """A cancelled run has no lease to lapse, so an action that never reports is noticed by its silence."""
+    overdue = clock.now() - timedelta(seconds=settings.HITL_CALL_SECONDS)
+    silent = Request.objects.filter(
+        execution_status=Execution.RUNNING, run__status=RunStatus.CANCELLED, run__finished_at__lte=overdue
+    )
+    for request_id in list(silent.values_list("pk", flat=True)):
+        with transaction():
+            _lose_track(lock_request(request_id))
 
 
 def permit_retry(lease: Lease, recovery_id: UUID, marker: Step) -> bool:

@@ -26,7 +26,7 @@ from hitl_console import hints
 from hitl_console.base.database_config import LEASES
 from hitl_console.base.db import release_connection
 from hitl_console.celery import ADVANCE_TASK, get_app, queue_of
-from hitl_console.core import catalogue, runs
+from hitl_console.core import actions, catalogue, runs
 from hitl_console.core.locks import LeaseLost
 from hitl_console.notifications import dispatcher
 from hitl_console.runtime import engine, patches
@@ -38,6 +38,7 @@ from hitl_console.worker import sweeper
 logger = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 1.0
+_SLOW_SWEEP_SECONDS = 60
 _WATCH_SECONDS = 0.2
 EXIT_SLOTS_LOST = 75
 
@@ -73,6 +74,7 @@ class WorkerService:
         release_connection()
         self._every(settings.HITL_LEASE_SECONDS / 4, self._renew_leases)
         self._every(_SWEEP_SECONDS, self._sweep)
+        self._every(_SLOW_SWEEP_SECONDS, actions.note_lost_after_cancel)
         self._every(_WATCH_SECONDS, self._watch)
         self._every(_SWEEP_SECONDS, self._listen_for_pokes)
         hints.gather_page_hints()

@@ -30,21 +30,16 @@ def _resend_queued(agents: Collection[str], has_room: bool) -> None:
     now = clock.now()
     due = Run.objects.filter(status=RunStatus.QUEUED, agent__in=agents, due_at__lte=now)
     untaken = due.filter(Q(sent_at=None) | Q(sent_at__lte=now - _TAKEN_WITHIN)).order_by("created_at")
-    found = list(untaken.values_list("pk", "agent", "sent_at")[:_BATCH])
+    waiting = set(untaken.order_by().values_list("agent", flat=True).distinct())
+    if not waiting:
+        return
     try:
         # Behind a backlog, a run is not lost, and sending it again would only lengthen the queue.
-        idle = {
-            agent
-            for agent in {row[1] for row in found}
-            if has_room and not hints.client().llen(queue_of(agent))
-        }
+        idle = {agent for agent in waiting if has_room and not hints.client().llen(queue_of(agent))}
     except redis.RedisError:
         return
-    lost = [
-        (run_id, agent)
-        for run_id, agent, sent_at in found
-        if agent in idle or sent_at is None or sent_at <= now - _TAKEN_UNDER_LOAD_WITHIN
-    ]
+    overdue = Q(agent__in=idle) | Q(sent_at=None) | Q(sent_at__lte=now - _TAKEN_UNDER_LOAD_WITHIN)
+    lost = list(untaken.filter(overdue).values_list("pk", "agent")[:_BATCH])
     if lost:
         with transaction():
             free = Run.objects.select_for_update(skip_locked=True, no_key=True).filter(pk__in=dict(lost))

@@ -243,3 +243,13 @@ def test_a_retry_revives_no_confirm_of_a_cancelled_run(engine, cast):
     if request.kind == "question":
         engine.decide(request, "answer", by="rita", answer="fast")
     assert ran == []
+
+
+def test_an_action_whose_worker_died_after_a_cancel_does_not_stay_running(engine, cast):
+    request = engine.decide(engine.request(engine.start_agent(calling(crashing([]), options={}))))
+    runs.cancel_run(actor=cast.actor("rita"), run_id=request.run_id)
+    for hours, status in [(0, "running"), (1, "unknown")]:
+        engine.advance(hours=hours)
+        actions.note_lost_after_cancel()
+        request.refresh_from_db()
+        assert request.execution_status == status
