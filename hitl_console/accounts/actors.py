@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from hitl_console.accounts.models import Role, Team, User
 from hitl_console.base import sql
 from hitl_console.base.errors import Forbidden
+from hitl_console.base.values import normalized
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,38 @@ class Actor:
     # True only in a browser, for one request at a time, soon after signing in.
     may_approve_high_risk: bool = False
     token_id: int | None = field(default=None, compare=False)
+    # For an agent's token: it is only a requester, and only as these agents. Empty means no such limit.
+    agents: tuple[str, ...] = ()
 
     def has(self, role: str) -> bool:
         return role in self.roles
 
     def require(self, role: str, doing: str) -> None:
         if not self.has(role):
-            raise Forbidden("role_required", f"{doing} takes the {role} role.")
+            raise self.lacks(role, doing)
+
+    def lacks(self, role: str, doing: str) -> Forbidden:
+        if self.agents and role != Role.REQUESTER:
+            return self.beyond_agents(f"{doing} takes the {role} role")
+        return Forbidden("role_required", f"{doing} takes the {role} role.")
+
+    def has_agent(self, agent: str) -> bool:
+        return normalized(agent) in map(normalized, self.agents)
+
+    def acting_as(self, agent: str, default: str = "") -> str:
+        """The agent that a call is for, given the name that it sent, if any."""
+        if not self.agents:
+            return agent or default
+        if not agent and len(self.agents) == 1:
+            return self.agents[0]
+        for own in self.agents:
+            if normalized(own) == normalized(agent):
+                return own
+        raise self.beyond_agents(f"This call is for {agent[:100]!r}" if agent else "This call names no agent")
+
+    def beyond_agents(self, because: str) -> Forbidden:
+        names = " or ".join(map(repr, self.agents))
+        return Forbidden("agent_not_allowed", f"{because}, and this token acts only as the agent {names}.")
 
     def require_recent_sign_in(self, doing: str) -> None:
         if not (self.may_approve_high_risk or self.via == SHELL.via):

@@ -63,6 +63,8 @@ class Token(models.Model):
     secret_hash = models.CharField(max_length=64, unique=True)
     # Empty means whatever roles the user has at the time of use.
     roles = ExactJson(default=list)
+    # The names of the only agents that it acts as. Null means any. With these, `roles` is just requester.
+    agents = ExactJson(null=True)
     created_at = models.DateTimeField(default=clock.now)
     expires_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import timedelta
 
@@ -14,7 +14,7 @@ from hitl_console.audit import log
 from hitl_console.base import clock, sql
 from hitl_console.base.db import transaction
 from hitl_console.base.errors import Forbidden, NotFound, Problem, invalid_field
-from hitl_console.base.values import check_duration, clean_name, storable
+from hitl_console.base.values import check_duration, clean_name, normalized, storable
 
 # `last_used_at` is updated at most this often, or every API call would be a write.
 _LAST_USE_PRECISION = timedelta(minutes=1)
@@ -32,6 +32,7 @@ def create_token(
     user: User,
     label: str = "",
     roles: Iterable[str] = (),
+    agents: Collection[str] = (),
     expires_in: timedelta | None = None,
 ) -> str:
     # An admin who could make tokens for others could fill a quorum alone.
@@ -40,6 +41,10 @@ def create_token(
     if not user.is_active:
         raise invalid_field("user", f"{user.username} is deactivated.")
     narrowed = clean_roles(roles)
+    if agents:
+        if set(narrowed) - {Role.REQUESTER}:
+            raise invalid_field("agents", "A token for an agent has only the requester role.")
+        narrowed = [Role.REQUESTER.value]
     if lacking := set(narrowed) - implied_roles(user.roles):
         raise invalid_field(
             "roles", f"{user.username} lacks the {min(lacking)} role; a token only narrows roles."
@@ -52,6 +57,7 @@ def create_token(
             label=clean_name(label, "label"),
             secret_hash=_hash(secret),
             roles=narrowed,
+            agents=_clean_agents(agents) if agents else None,
             expires_at=clock.now() + expires_in if expires_in else None,
         )
         _record("token.created", actor, token)
@@ -84,12 +90,27 @@ def authenticate(secret: str) -> Actor | None:
     if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
         Token.objects.filter(pk=token.pk).update(last_used_at=now)
     actor = actor_for(token.user, "token", narrowed_to=token.roles, with_teams=False)
-    return replace(actor, teams=frozenset(team.name for team in teams), token_id=token.pk)
+    return replace(
+        actor,
+        teams=frozenset(team.name for team in teams),
+        token_id=token.pk,
+        agents=tuple(token.agents or ()),
+    )
 
 
 def why_stopped(token: Token) -> Forbidden | None:
     actor = actor_for(token.user, "token", narrowed_to=token.roles, with_teams=False)
     return policy.why_stopped(token.user, actor.roles)
+
+
+def _clean_agents(agents: Collection[str]) -> list[str]:
+    names: dict[str, str] = {}
+    for name in filter(None, (clean_name(each, "agents") for each in agents)):
+        names.setdefault(normalized(name), name)
+    # Such as from a shell variable that is not set. It must not make a token for every agent.
+    if not names:
+        raise invalid_field("agents", "The agent's name is empty.")
+    return list(names.values())
 
 
 def _hash(secret: str) -> str:
@@ -102,6 +123,7 @@ def _record(kind: str, actor: Actor, token: Token) -> None:
         "user": token.user.username,
         "label": token.label,
         "roles": token.roles,
+        **({"agents": token.agents} if token.agents else {}),
         "expires_at": token.expires_at and token.expires_at.isoformat(),
     }
     log.record(kind, actor, data)

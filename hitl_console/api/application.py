@@ -27,7 +27,7 @@ _PROBLEM = {errors.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem
 _ERROR_RESPONSES = {
     400: "The body is not JSON, or the host is unknown",
     401: "No valid token",
-    403: "Your roles or teams do not allow it",
+    403: "Your roles, your teams or the token's agents do not allow it",
     404: "It does not exist, or you may not see it",
     409: "Its present state does not allow it",
     413: "The body is too large",

@@ -13,10 +13,10 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from hitl_console.accounts.actors import Actor, actor_for
 from hitl_console.accounts.models import Role, User
 from hitl_console.base import sql
-from hitl_console.base.errors import Forbidden, NotFound
+from hitl_console.base.errors import Forbidden, NotFound, Problem
 from hitl_console.base.values import normalized
 from hitl_console.core import parts
-from hitl_console.core.models import Kind, Request, Risk, Run
+from hitl_console.core.models import Agent, Kind, OutsideTool, Request, Risk, Run
 from hitl_console.core.models.requests import SEVERAL
 
 ACTIONS: dict[str, tuple[str, ...]] = {
@@ -72,17 +72,37 @@ def get_request(actor: Actor, request_id: UUID) -> Request:
     )
     if found and can_see(actor, found[0]):
         return parts.attach(found, stages=stages, actions=actions)[0]
-    raise NotFound("request")
+    raise hidden(actor, "request", pk)
 
 
 def get_run(actor: Actor, run_id: UUID) -> Run:
     if run := visible_runs(actor).filter(pk=run_id).first():
         return run
-    raise NotFound("run")
+    raise hidden(actor, "run", run_id)
+
+
+def require_visible(actor: Actor, request: Request) -> None:
+    if not can_see(actor, request):
+        raise hidden(actor, "request", request.pk)
+
+
+def hidden(actor: Actor, noun: str, row_id: UUID) -> Problem:
+    """The error for a run or a request that the actor may not see, or that does not exist."""
+    return refusal_as_agent(actor, row_id) or NotFound(noun)
+
+
+def refusal_as_agent(actor: Actor, row_id: UUID) -> Forbidden | None:
+    """For an agent's token, if this run or request is one of its user's, but of another agent."""
+    for model in (Run, Request) if actor.agents else ():
+        row = sql.first(model, id=row_id, owner_id=actor.user_id, only="agent")
+        if row and not actor.has_agent(row.agent):
+            return actor.beyond_agents("That belongs to another agent")
+    return None
 
 
 def owns(actor: Actor, row: Run | Request) -> bool:
-    return actor.has(Role.REQUESTER) and row.owner_id == actor.user_id
+    is_users = actor.has(Role.REQUESTER) and row.owner_id == actor.user_id
+    return is_users and (not actor.agents or actor.has_agent(row.agent))
 
 
 def may_control(actor: Actor, row: Run | Request) -> bool:
@@ -112,7 +132,7 @@ def refusal(
     if _asked_as_requester(actor, request):
         return None
     if not actor.has(Role.OPERATOR):
-        return Forbidden("role_required", "Deciding this takes the operator role.")
+        return actor.lacks(Role.OPERATOR, "Deciding this")
     if not actor.has(Role.ADMIN) and request.is_for_admins:
         return Forbidden("team_required", "Only an admin may decide this.")
     if teams is None:
@@ -146,7 +166,7 @@ def refusal(
 def refusal_to_assign(actor: Actor, request: Request) -> Forbidden | None:
     """Why the actor may not change who the request is assigned to, or None."""
     if not actor.has(Role.OPERATOR):
-        return Forbidden("role_required", "Assigning a request takes the operator role.")
+        return actor.lacks(Role.OPERATOR, "Assigning a request")
     return refusal(actor, request, "deny")
 
 
@@ -183,7 +203,16 @@ def is_understaffed(request: Request, deciders: Collection[Actor]) -> bool:
 
 
 def _own(actor: Actor) -> Q:
-    return Q(owner=actor.user_id) if actor.has(Role.REQUESTER) else _NOTHING
+    if not actor.has(Role.REQUESTER):
+        return _NOTHING
+    return Q(owner=actor.user_id, **({"agent__in": _spellings(actor)} if actor.agents else {}))
+
+
+def _spellings(actor: Actor) -> set[str]:
+    """The names under which the actor's agents are stored. No database ignores case just as rules do."""
+    outside = OutsideTool.objects.filter(owner=actor.user_id).values_list("agent", flat=True)
+    known = outside.union(Agent.objects.values_list("name", flat=True))
+    return {*actor.agents, *filter(actor.has_agent, known)}
 
 
 def _in_teams(actor: Actor) -> Q:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from typing import Any
+from uuid import UUID
 
 from django.db.models import Model
 
@@ -9,6 +10,7 @@ from hitl_console.accounts.actors import Actor
 from hitl_console.base.db import transaction
 from hitl_console.base.errors import invalid_field
 from hitl_console.base.values import digest
+from hitl_console.core import access
 from hitl_console.core.models import IdempotencyKey
 
 HEADER = "Idempotency-Key"
@@ -40,6 +42,11 @@ def create_once(*, actor: Actor, key: str, call: Any, create: Callable[[], Model
             use.created_id = str(create().pk)
             use.save(update_fields=["created_id"])
         elif use.body_digest != body_digest:
+            # As for the same body, so that the reply cannot confirm a guess at another agent's call.
+            if not use.created_id.isdigit() and (
+                refusal := access.refusal_as_agent(actor, UUID(use.created_id))
+            ):
+                raise refusal
             message = f"This {HEADER} was already used for a different call. Use a new key for a new call."
             raise invalid_field(HEADER, message, "idempotency_key_reused")
     return use.created_id, is_new

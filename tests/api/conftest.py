@@ -34,8 +34,8 @@ def caller(request, cast, transport):
     """`caller("fay")` calls the web process if the test has a stack, else Django in this process."""
     with ExitStack() as callers:
 
-        def make(name, *roles):
-            token = cast.token(name, *roles)
+        def make(name, *roles, agents=()):
+            token = cast.token(name, *roles, agents=agents)
             if "bare_stack" in request.fixturenames:
                 return callers.enter_context(Caller(request.getfixturevalue("bare_stack").url, token))
             return callers.enter_context(Caller("http://localhost", token, transport=transport))

@@ -34,6 +34,12 @@ def test_token_create_prints_only_a_token_which_a_role_narrows(cast):
     assert tokens.authenticate(token).roles == {"requester"}
 
 
+def test_token_create_takes_agents(cast):
+    token = command("token", "create", "ada", "--agent", "Billing bot", "--agent", "a, b,BILLING BOT")
+    actor = tokens.authenticate(token)
+    assert (actor.agents, actor.roles) == (("Billing bot", "a", "b"), {"requester"})
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -41,6 +47,10 @@ def test_token_create_prints_only_a_token_which_a_role_narrows(cast):
         (["user", "add", "kim", "--role", "boss"], "no role 'boss'"),
         (["token", "create", "nobody"], "no user 'nobody'"),
         (["token", "create", "rita", "--role", "operator"], "lacks the operator role"),
+        (["token", "create", "olive", "--agent", "a"], "lacks the requester role"),
+        (["token", "create", "ada", "--agent", "a", "--role", "admin"], "only the requester role"),
+        (["token", "create", "ada", "--agent", ""], "name is empty"),
+        (["token", "create", "ada", "--agent", "a" * 201], "limit is 200"),
         (["run", "--attach", "12"], "not a run's id"),
         (["run"], "either AGENT"),
     ],

@@ -19,13 +19,13 @@ WHEEL = HERE / "0.4.0/hitl_client-0.4.0-py3-none-any.whl"
 
 
 @pytest.fixture
-def start(bare_stack, cast, tmp_path):
+def start(request, bare_stack, cast, tmp_path):
     """Runs Python with the released client, and sends it the message."""
     bare_stack.start_web()
     env = os.environ | {
         "PYTHONPATH": str(WHEEL),
         "HITL_BASE_URL": bare_stack.url,
-        "HITL_TOKEN": cast.token("rita"),
+        "HITL_TOKEN": cast.token("rita", agents=getattr(request, "param", ())),
         "XDG_STATE_HOME": str(tmp_path),
     }
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -63,6 +63,7 @@ def output(process):
     return json.loads(text)
 
 
+@pytest.mark.parametrize("start", [["shop"]], indirect=True, ids=["as its agent"])
 def test_a_program_asks_acts_reports_and_withdraws(start, admin):
     program = start(HERE / "client_program.py")
     approved = decide(admin, "approve")
@@ -79,12 +80,14 @@ def test_a_program_asks_acts_reports_and_withdraws(start, admin):
         "choice": "Aisle",
         "form": "2026-12-24",
     }
+    assert {each["agent"] for each in admin.everything("/requests")} == {"shop"}
     assert approved["arguments"] == {"amount": 5, "card": "[redacted]"}
     assert admin.read(approved)["execution"] == {"status": "succeeded", "result": "Paid"}
     assert admin.read(edited)["execution"] == {"status": "succeeded", "result": "Refunded 80 on A-2"}
     assert [each["tool"] for each in admin.everything("/requests", status="cancelled")] == ["unwanted"]
 
 
+@pytest.mark.parametrize("start", [["claude-code", "codex"]], indirect=True, ids=["as its host"])
 def test_the_hook_shows_a_diff_passes_on_an_edit_reports_and_blocks(start, admin, tmp_path):
     def hook(event):
         call = {"tool_name": "Write", "tool_input": sent, "tool_use_id": "call-1", "tool_response": "Written"}
@@ -109,6 +112,7 @@ def test_the_hook_shows_a_diff_passes_on_an_edit_reports_and_blocks(start, admin
     assert output(asking)["hookSpecificOutput"]["permissionDecisionReason"].endswith("Feedback: Not now")
 
 
+@pytest.mark.parametrize("start", [[], ["desk"]], indirect=True, ids=["as its user", "as its agent"])
 def test_the_gateway_passes_on_an_edit(start, admin, tmp_path):
     server = [sys.executable, ROOT / "tests/client/gateway/scripted_server.py", tmp_path / "log"]
     call = {"id": 1, "method": "tools/call", "params": {"name": "pay", "arguments": {"amount": 5}}}

@@ -45,5 +45,5 @@ class Cast:
     def actor(self, name, via="page", may_approve_high_risk=True):
         return actor_for(self.user(name), via, may_approve_high_risk=may_approve_high_risk and via == "page")
 
-    def token(self, name, *roles):
-        return tokens.create_token(actor=SHELL, user=self.user(name), roles=roles)
+    def token(self, name, *roles, agents=()):
+        return tokens.create_token(actor=SHELL, user=self.user(name), roles=roles, agents=agents)

@@ -51,7 +51,9 @@ class NewRequest(Input):
     context: dict[str, Any] | None = Field(None, description="Operators and rules see it.")
     transcript: list[Message] | None = Field(None, description="The conversation so far.")
     activity: str | None = None
-    agent: str | None = Field(None, description="What pages and rules call the agent. Default: your name.")
+    agent: str | None = Field(
+        None, description="What pages and rules call the agent. Default: the token's one agent, or your name."
+    )
     on_behalf_of: str | None = None
     when: bool | None = Field(None, description="Only `true`: a caller cannot waive its own approval.")
     summary: str | None = Field(None, description="For a question, the question.")

@@ -160,7 +160,8 @@ def list_requests(request: ApiRequest, query: Query[RequestFilter]) -> RequestPa
     if query.assignee:
         rows = teamwork.assigned_to(request.auth, rows, clean_name(query.assignee, "assignee", required=True))
     if query.agent or query.tool:
-        rows = _filter_by_names(rows, clean_name(query.agent, "agent"), clean_name(query.tool, "tool"))
+        agent = clean_name(query.agent, "agent")
+        rows = _filter_by_names(rows, agent and request.auth.acting_as(agent), clean_name(query.tool, "tool"))
     found, next_cursor = get_page(rows, query)
     parts.load(found, with_results=True)
     return RequestPage(items=_serialize_requests(request.auth, found), next_cursor=next_cursor)

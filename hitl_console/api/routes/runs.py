@@ -18,6 +18,7 @@ from hitl_console.api.common.outputs import serialize
 from hitl_console.api.common.pagination import Page, Paging, get_page
 from hitl_console.api.common.query_params import text_filter
 from hitl_console.api.common.rate_limit import count_creation
+from hitl_console.base.errors import Invalid
 from hitl_console.base.values import clean_name, normalized
 from hitl_console.core import access, models, overdue, runs
 from hitl_console.core.models import RunStatus
@@ -29,7 +30,7 @@ router = Router(tags=["Runs"])
 class NewRun(Input):
     model_config = example(agent="hotel", input="Book the Hilton")
 
-    agent: str
+    agent: str | None = Field(None, description="Required, unless the token is for one agent.")
     input: str | None = Field(None, description="Without one, the structure runs with no arguments.")
     context: dict[str, Any] | None = Field(None, description="Operators and rules see it; the model never.")
     on_behalf_of: str | None = None
@@ -63,6 +64,8 @@ class RunPage(Page):
 @router.post("/runs", response={201: Run})
 def start_run(request: ApiRequest, response: HttpResponse, body: NewRun, key: IdempotencyKey = None) -> Run:
     """Queue a run. 409 `conversation_busy` names the run that still occupies the conversation."""
+    if body.agent is None and not request.auth.agents:
+        raise Invalid("invalid", "agent: Field required.", fields={"agent": "Field required."})
 
     def start() -> models.Run:
         count_creation(request.auth)
@@ -78,6 +81,7 @@ def list_runs(request: ApiRequest, query: Query[RunFilter]) -> RunPage:
     if query.status:
         rows = rows.filter(status=query.status)
     if agent := clean_name(query.agent, "agent"):
+        agent = request.auth.acting_as(agent)
         names = rows.order_by().values_list("agent", flat=True).distinct()
         rows = rows.filter(agent__in=[name for name in names if normalized(name) == normalized(agent)])
     found, next_cursor = get_page(rows, query)

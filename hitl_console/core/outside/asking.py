@@ -63,6 +63,8 @@ def ask(
     is_question, arguments = kind == Kind.QUESTION, arguments or {}
     actor.require(Role.REQUESTER, "Asking a question" if is_question else "Asking for an approval")
     assert actor.user_id is not None
+    is_unnamed = not (agent or actor.agents)
+    agent = actor.acting_as(clean_name(agent, "agent"), default=actor.name)
     check_json(arguments, "arguments")
     check_json(context or {}, "context")
     if schema is not None:
@@ -103,8 +105,8 @@ def ask(
         owner_id=actor.user_id,
         asking_tokens=[actor.token_id],
         on_behalf_of=clean_name(on_behalf_of, "on_behalf_of"),
-        agent=clean_name(agent, "agent") or actor.name,
-        mcp_server=tool if not agent and activity and _is_from_gateway(context or {}) else "",
+        agent=agent,
+        mcp_server=tool if is_unnamed and activity and _is_from_gateway(context or {}) else "",
         raw_context=context or {},
         transcript=_clean_transcript(transcript),
     )

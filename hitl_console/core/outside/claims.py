@@ -8,7 +8,7 @@ from django.conf import settings
 from hitl_console.accounts.actors import Actor
 from hitl_console.base import clock, sql
 from hitl_console.base.db import transaction
-from hitl_console.base.errors import Conflict, Forbidden, NotFound, Problem
+from hitl_console.base.errors import Conflict, Forbidden, Problem
 from hitl_console.base.values import (
     clean_text,
     digest,
@@ -75,8 +75,7 @@ def withdraw(*, actor: Actor, request_id: UUID, reason: str = "") -> Request:
 
 def _lock(actor: Actor, request_id: UUID) -> Request:
     request = lock_request(request_id)
-    if not access.can_see(actor, request):
-        raise NotFound("request")
+    access.require_visible(actor, request)
     if request.about_id:
         message = f"People settle a recovery. To report the result yourself, finish {request.about_id}."
         raise Conflict("belongs_to_console", message)

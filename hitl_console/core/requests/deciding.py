@@ -8,7 +8,7 @@ from uuid import UUID
 from hitl_console.accounts.actors import Actor
 from hitl_console.base import sql
 from hitl_console.base.db import transaction
-from hitl_console.base.errors import Conflict, Invalid, NotFound, invalid_field
+from hitl_console.base.errors import Conflict, Invalid, invalid_field
 from hitl_console.base.values import check_json, clean_text, normalized
 from hitl_console.core import access, content, masking, rules, waking
 from hitl_console.core.actions import recovery
@@ -62,8 +62,7 @@ def with_open_request(actor: Actor, request_id: UUID, change: Callable[[Request]
         # Deadlines apply even if no worker is alive. An expiry must commit, so the refusal is raised after
         # the transaction.
         deadlines.apply(request)
-        if not access.can_see(actor, request):
-            raise NotFound("request")
+        access.require_visible(actor, request)
         if request.status != RequestStatus.EXPIRED:
             change(request)
             return request

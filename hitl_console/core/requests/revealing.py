@@ -9,7 +9,6 @@ from uuid import UUID
 
 from hitl_console.accounts.actors import Actor
 from hitl_console.base.db import transaction
-from hitl_console.base.errors import NotFound
 from hitl_console.core import access, masking
 from hitl_console.core.events import record
 from hitl_console.core.evidence import Item, storage
@@ -75,8 +74,7 @@ def must_reveal(actor: Actor, request: Request) -> bool:
 def reveal(*, actor: Actor, request_id: UUID) -> Concealed:
     with transaction():
         request = lock_request(request_id)
-        if not access.can_see(actor, request):
-            raise NotFound("request")
+        access.require_visible(actor, request)
         if refusal := access.refusal(actor, request, "deny"):
             raise refusal
         concealed = concealed_in(request)

@@ -10,7 +10,7 @@ from hitl_console.accounts.actors import Actor, actor_for
 from hitl_console.accounts.models import Role, User
 from hitl_console.base import limits, sql
 from hitl_console.base.db import transaction
-from hitl_console.base.errors import Conflict, NotFound, invalid_field
+from hitl_console.base.errors import Conflict, invalid_field
 from hitl_console.base.values import clean_name, clean_text, normalized
 from hitl_console.core import access, content
 from hitl_console.core.events import record
@@ -93,6 +93,5 @@ def assigned_to(actor: Actor, requests: QuerySet[Request], name: str | None) -> 
 
 def _lock_visible(actor: Actor, request_id: UUID) -> Request:
     request = lock_request(request_id)
-    if not access.can_see(actor, request):
-        raise NotFound("request")
+    access.require_visible(actor, request)
     return request

@@ -11,7 +11,7 @@ from hitl_console.accounts.models import Role
 from hitl_console.audit import log
 from hitl_console.base import clock
 from hitl_console.base.db import transaction
-from hitl_console.base.errors import Forbidden, Invalid, NotFound, invalid_field
+from hitl_console.base.errors import Invalid, NotFound, invalid_field
 from hitl_console.base.values import check_duration, clean_name, clean_text, normalized
 from hitl_console.core import access
 from hitl_console.core.models import Effect, Request, Risk, Rule, Source
@@ -93,7 +93,7 @@ def change_rule(*, actor: Actor, rule_id: int, spec: RuleSpec) -> Rule:
 def delete_rule(*, actor: Actor, rule_id: int) -> None:
     """Any operator who sees a standing approval may revoke it, as that only makes people decide again."""
     if not actor.has(Role.OPERATOR):
-        raise Forbidden("role_required", "Removing a rule takes the admin role.")
+        raise actor.lacks(Role.ADMIN, "Removing a rule")
     with transaction():
         rule = lock_rule(actor, rule_id)
         if not rule.run_id:

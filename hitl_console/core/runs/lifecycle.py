@@ -73,7 +73,7 @@ class Claimant:
 def start_run(
     *,
     actor: Actor,
-    agent: str,
+    agent: str = "",
     input: str = "",
     context: dict[str, Any] | None = None,
     on_behalf_of: str = "",
@@ -87,7 +87,7 @@ def start_run(
         raw_input=clean_text(input, "input"),
         raw_context=context or {},
         on_behalf_of=clean_name(on_behalf_of, "on_behalf_of"),
-        agent=catalogue.known_agent(agent),
+        agent=catalogue.known_agent(actor.acting_as(agent)),
         owner_id=actor.user_id,
         is_new=True,
     )
@@ -95,7 +95,7 @@ def start_run(
         pausing.require_unpaused(run.agent)
         if conversation_id:
             lock_conversation(conversation_id)
-            _continue_conversation(run, conversation_id, keep_context=context is None)
+            _continue_conversation(actor, run, conversation_id, keep_context=context is None)
         secrets = run_secrets.of(run)
         run.input, run.context = masking.scrub([run.raw_input, run.raw_context], secrets, named_levels=0)
         masking.mask_beneficiary(run, secrets)
@@ -370,7 +370,7 @@ def _lock_to_control(actor: Actor, run_id: UUID) -> Run:
     return lock_run(run_id)
 
 
-def _continue_conversation(run: Run, conversation_id: UUID, *, keep_context: bool) -> None:
+def _continue_conversation(actor: Actor, run: Run, conversation_id: UUID, *, keep_context: bool) -> None:
     earlier = list(
         Run.objects.filter(conversation_id=conversation_id, owner=run.owner_id).order_by("created_at")
     )
@@ -378,6 +378,8 @@ def _continue_conversation(run: Run, conversation_id: UUID, *, keep_context: boo
         raise NotFound("conversation")
     last = earlier[-1]
     if last.agent != run.agent:
+        if refusal := access.refusal_as_agent(actor, last.pk):
+            raise refusal
         raise invalid_field("agent", f"This conversation is with the agent {last.agent!r}.", "agent_mismatch")
     if active := next((turn for turn in earlier if turn.is_active), None):
         raise _busy(active)

@@ -11,6 +11,7 @@ from hitl_console.web.forms.base import Form, text_field
 
 class TokenForm(Form):
     label = text_field("Label", required=True, placeholder="What will use it")
+    agents = text_field("Only for agents", placeholder="support, billing")
     role = forms.ChoiceField(label="Can act as", required=False)
     days = forms.TypedChoiceField(
         label="Expires",
@@ -25,3 +26,5 @@ class TokenForm(Form):
         choices = [*held, ("", "All my roles")]
         super().__init__(data, initial={"role": choices[0][0]})
         self.fields["role"].choices = choices  # type: ignore[attr-defined]
+        if not actor.has(Role.REQUESTER):
+            del self.fields["agents"]

@@ -33,6 +33,7 @@ def token_list(request: Any, actor: Actor) -> HttpResponse:
                 user=request.user,
                 label=form.cleaned_data["label"],
                 roles=filter(None, [form.cleaned_data["role"]]),
+                agents=names.split(",") if (names := form.data.get("agents")) else (),
                 expires_in=timedelta(days=form.cleaned_data["days"]) or None,
             )
             form = TokenForm(None, actor)

@@ -7,6 +7,7 @@ from hitl_console.accounts import tokens
 from hitl_console.accounts.models import Token, User
 from tests.support.cast import PASSWORD
 from tests.web.helpers import client_of, events, is_signed_in, tables_holding
+from tests.web.visiting import words
 
 pytestmark = pytest.mark.databases("sqlite")
 
@@ -59,6 +60,16 @@ def test_a_token_is_shown_once_narrowed_and_revocable(cast):
     assert seen == {"audrey": True, "olive": False}
     admin.post(f"/tokens/{token.pk}/revoke/")
     assert tokens.authenticate(secret) is None
+
+
+def test_a_token_for_agents_is_made_and_listed(cast):
+    admin, form = client_of(cast.user("ada")), {"label": "Bots", "days": 7, "agents": "<b>ot, support,"}
+    for wrong, why in [({"role": "operator"}, "only the requester role"), ({"agents": " , "}, "is empty")]:
+        assert why in admin.post("/tokens/", form | wrong).text
+    assert not Token.objects.exists()
+    actor = tokens.authenticate(secret_on(admin.post("/tokens/", form)))
+    assert (actor.agents, actor.roles) == (("<b>ot", "support"), {"requester"})
+    assert "<b>ot, support" in words(client_of(cast.user("audrey")).get("/tokens/"))
 
 
 def test_a_browser_left_open_cannot_renew_its_sign_in_through_a_password_link(cast):

@@ -15,10 +15,18 @@ class Command(ConsoleCommand):
         create.add_argument(
             "--role", action="append", default=[], help="narrow the token to this role; repeats"
         )
+        create.add_argument(
+            "--agent",
+            action="append",
+            default=[],
+            help="let it start, ask and read only as this agent; repeats",
+        )
         create.add_argument("--label", default="From the command line", help="shown on the tokens page")
 
-    def handle(self, *, name: str, role: list[str], label: str, **_: Any) -> None:
-        user = users.find_user(name)
+    def handle(self, *, name: str, role: list[str], agent: list[str], label: str, **_: Any) -> None:
+        user, agents = users.find_user(name), [each for names in agent for each in names.split(",")]
         self.stdout.write(
-            tokens.create_token(actor=SHELL, user=user, label=label, roles=comma_separated(role))
+            tokens.create_token(
+                actor=SHELL, user=user, label=label, roles=comma_separated(role), agents=agents
+            )
         )
