@@ -155,6 +155,13 @@ def delete(rows: Sequence[Model], *, only_if: Query[Any] | None = None) -> None:
     db.write((f"DELETE FROM {model._meta.db_table} WHERE {condition} AND {guard}", [*values, *given]))
 
 
+def lock_digest(digest: str) -> None:
+    """Until this transaction ends, others that name this digest wait. For what has no row to lock yet."""
+    if (db := connection()).vendor != "sqlite":
+        # Asking for the transaction's id gives it one, and only then does `stalls.py` watch it.
+        db.write(("SELECT pg_advisory_xact_lock(%s), pg_current_xact_id()", [int(digest[:15], 16)]))
+
+
 def search_events(terms: list[str], low: int, high: int, *, newest_first: bool, limit: int) -> list[int]:
     """The first `limit` sequence numbers from `low` to `high` whose events have every term."""
     order = "DESC" if newest_first else "ASC"

@@ -1,13 +1,17 @@
 """Questions, transcripts, rejoining, and actions that never report."""
 
-from uuid import UUID
+from functools import partial
+from uuid import UUID, uuid4
 
 import pytest
 from django.urls import reverse
 
 from hitl_console.audit import sealing
+from hitl_console.base.db import transaction
 from hitl_console.core.history import erasure
 from hitl_console.core.models import Request
+from hitl_console.core.outside import asking
+from hitl_console.core.terms import Terms
 from hitl_console.worker import sweeper
 from tests.api.calls import at_once, refusal
 from tests.web.visiting import visitor, words
@@ -106,6 +110,29 @@ def test_a_call_rejoins_its_request_until_start_has_told_its_outcome(asker, deci
         assert first["status"] == "pending"
     asker.act(first, "cancel")
     assert asker.ask(rejoin=True)["status"] == "pending"
+
+
+@pytest.mark.parametrize("keys", [False, True], ids=["without keys", "each with its own key"])
+def test_identical_calls_that_race_make_one_request(asker, admin, keys):
+    admin.rule(effect="allow", condition="args.n > 1")
+
+    def ask(n, pin):
+        body = {"tool": "pay", "arguments": {"n": n, "pin": pin}, "redact": ["pin"], "rejoin": True}
+        headers = {"Idempotency-Key": str(uuid4())} if keys else {}
+        return pin, asker.post("/requests", json=body, headers=headers).json()["id"]
+
+    for n in range(4):
+        made = set(at_once([partial(ask, n, pin) for pin in ("1234", "5678") * 3]))
+        assert sorted(pin for pin, _ in made) == ["1234", "5678"]
+    assert Request.objects.count() == sealing.events().filter(kind="request.created").count() == 8
+
+
+@pytest.mark.databases("postgres")
+def test_a_call_that_rejoins_does_not_wait_for_a_different_one(asker, cast):
+    asker.ask()
+    with transaction():
+        asking.ask(actor=cast.actor("rita"), terms=Terms(), tool="refund", arguments={"n": 1}, rejoin=True)
+        assert at_once([partial(asker.ask, rejoin=True)])[0]["status"] == "pending"
 
 
 def test_an_action_that_never_reports_turns_unknown_and_people_settle_it(

@@ -115,9 +115,9 @@ def ask(
         call = [*names, whole_numbers(arguments), request.raw_context, request.on_behalf_of, draft.redact]
         masked = whole_numbers(masking.mask(arguments, redact, secrets))
         rejoining = Rejoining(request=request, key=digest([*names, masked]), digest=digest(call))
-        if earlier := _to_rejoin(rejoining):
-            return earlier
     with transaction():
+        if rejoin and (earlier := _to_rejoin(rejoining)):
+            return earlier
         _list_tool(request, tool, activity)
         opening.open_request(request, draft, actor)
         if rejoin:
@@ -126,7 +126,8 @@ def ask(
 
 
 def _to_rejoin(asked: Rejoining) -> Request | None:
-    """Digests are encrypted, so they are compared here."""
+    """Digests are encrypted, so they are compared here, and no unique index can stop two that race."""
+    sql.lock_digest(asked.key)
     alike = Rejoining.objects.filter(key__in=[asked.key, ""], request__owner=asked.request.owner_id)
     for request_id, its_digest in alike.order_by("request__created_at").values_list("pk", "digest"):
         if its_digest == asked.digest and not (found := Request.objects.get(pk=request_id)).is_too_old_to_use:

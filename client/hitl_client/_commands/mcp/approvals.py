@@ -72,8 +72,8 @@ class Approvals:
         # Two servers under one name must not share approvals. A digest, as a command can hold a password.
         self._server = sha256(ascii([str(Path.cwd()), command]).encode()).hexdigest()[:12]
         self._http = httpx.Client(limits=LIMITS)
-        # The key of each call that has yet to learn its outcome. `rejoin` alone could make two requests
-        # of identical calls that arrive together.
+        # The key of each call that has yet to learn its outcome. Unlike `rejoin`, it also finds a request
+        # whose approval has lapsed, so that the model is told.
         self._keys: dict[str, str] = {}
 
     def obtain(self, call: Call, definition: Json, since: float) -> Action | None:
