@@ -195,7 +195,7 @@ def is_understaffed(request: Request, deciders: Collection[Actor]) -> bool:
     """Whether fewer people may approve one of its stages than that takes."""
     action = actions_on(request)[0]
     for stage in request.stages:
-        teams = stage.deciding_teams(request.opened_stages)
+        teams = request.deciding_teams(stage)
         allowed = (actor for actor in deciders if refusal(actor, request, action, teams) is None)
         if len(list(islice(allowed, stage.min_approvals))) < stage.min_approvals:
             return True

@@ -12,7 +12,7 @@ from hitl_console.core.drafts import Draft
 from hitl_console.core.evidence import Item
 from hitl_console.core.evidence import storage as evidence_storage
 from hitl_console.core.models import Kind, Request, RequestStatus, Rule, Source
-from hitl_console.core.rules import policy
+from hitl_console.core.rules import policy, routing
 
 # Each finds the secrets that others covered in the one before.
 _MOST_SEARCHES = 5
@@ -129,7 +129,16 @@ def applied_rules(
     request: Request, verdict: policy.Verdict, decider: Rule | None = None
 ) -> list[dict[str, Any]]:
     """The rules as the request shows them. Call this once its masked arguments are set."""
-    if (request.arguments, request.context) != (request.raw_arguments, request.raw_context):
-        verdict = verdict.with_errors_only_from(request.arguments, request.context)
-    applied = verdict.applied(decider)
-    return applied and masking.scrub(applied, secrets_of(request))
+    if verdict.broken and request.has_masks:
+        verdict = verdict.with_errors_only_from(request)
+    return shown_rules(request, verdict.applied(decider))
+
+
+def route_faults(request: Request, route: routing.Route) -> list[dict[str, Any]]:
+    """The same for the routes whose errors left the request to admins."""
+    is_left = not route.verdict.matched and any(stage.routed_to for stage in request.stages)
+    return applied_rules(request, route.verdict) if is_left else []
+
+
+def shown_rules(request: Request, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return entries and masking.scrub(entries, secrets_of(request))

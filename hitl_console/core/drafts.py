@@ -33,6 +33,8 @@ class Draft:
     code_digest: str = ""
     # If False, no allow rule may approve it: a person must look, for example because an option raised.
     allowable: bool = True
+    # Its code did not ask. So its terms hold only if the rules send it to a person.
+    is_only_for_rules: bool = False
 
     @property
     def kind(self) -> str:

@@ -3,7 +3,7 @@
 Gates check their options with this module in programs that never set Django up, so it imports no model.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -54,9 +54,21 @@ def demanding(team: str = "", min_approvals: int = 1, **more: Any) -> tuple[Dema
     return (Demand((team,) if team else (), min_approvals, **more),) if is_demand else ()
 
 
+def demanding_in_turn(stages: Sequence[Mapping[str, Any]], **more: Any) -> tuple[Demand, ...]:
+    """`stages` are from `clean_stages`."""
+    if len(stages) == 1:
+        return demanding(**stages[0], **more)
+    return tuple(
+        Demand(tuple(filter(None, [stage["team"]])), stage["min_approvals"], turn=turn, **more)
+        for turn, stage in enumerate(stages)
+    )
+
+
 def present_teams(demand: Any) -> tuple[str, ...]:
     """Of a demand or a stage."""
-    return tuple(demand.teams if demand.reassigned_to is None else filter(None, [demand.reassigned_to]))
+    if demand.reassigned_to is not None:
+        return tuple(filter(None, [demand.reassigned_to]))
+    return tuple(demand.teams or getattr(demand, "routed_to", ()))
 
 
 class Need(NamedTuple):
@@ -73,12 +85,16 @@ class Need(NamedTuple):
 
 def needs_of(demands: Sequence[Any]) -> list[Need]:
     """What these demands or stages come to, for people to read."""
-    named = tuple(dict.fromkeys(team for each in demands for team in present_teams(each)))
-    most = max((each.min_approvals for each in demands if present_teams(each)), default=0)
     needs: dict[tuple[Any, ...], Need] = {}
     for each in sorted(demands, key=lambda demand: (demand.turn, not present_teams(demand))):
-        if present_teams(each) or each.min_approvals > most:
-            teams = present_teams(each) or named
+        named = [other for other in demands if present_teams(other) and other.turn <= each.turn]
+        if (
+            present_teams(each)
+            or each.turn
+            or all(each.min_approvals > other.min_approvals for other in named)
+        ):
+            inherited = dict.fromkeys(team for other in named for team in present_teams(other))
+            teams = present_teams(each) or tuple(inherited)
             _, least, is_met = needs.get((teams, each.turn), Need(teams, 1, True))
             is_met &= getattr(each, "status", None) == StageStatus.COMPLETE
             needs[teams, each.turn] = Need(teams, max(least, each.min_approvals), is_met)
@@ -122,20 +138,45 @@ def declared_terms(
     risk: Any = Risk.MEDIUM,
     team: Any = None,
     min_approvals: Any = 1,
+    stages: Any = None,
     expires_in: Any = None,
     use_within: Any = None,
 ) -> Terms:
     """Terms from options as a developer or a caller gave them."""
     if not isinstance(risk, str) or normalized(risk) not in Risk.values:
         raise invalid_field("risk", f"risk must be 'low', 'medium' or 'high', not {risk!r}.")
-    if not isinstance(team, str | None):
-        raise invalid_field("team", f"team must be a team's name, not {team!r}.")
-    if type(min_approvals) is not int or not 1 <= min_approvals <= limits.APPROVERS:
-        message = f"min_approvals must be a whole number from 1 to {limits.APPROVERS}, not {min_approvals!r}."
-        raise invalid_field("min_approvals", message)
+    only, in_turn = _clean_stage("", team, min_approvals), clean_stages(stages)
+    if in_turn and only != _clean_stage(""):
+        raise invalid_field(
+            "stages", "stages cannot go with team or min_approvals. Give those in each stage."
+        )
     for name, span in (("expires_in", expires_in), ("use_within", use_within)):
         if not isinstance(span, timedelta | None):
             raise invalid_field(name, f"{name} must be a timedelta, not {span!r}.")
         check_duration(span, name)
-    team = clean_name(normalized(team or ""), "team")
-    return Terms(normalized(risk), demanding(team, min_approvals), expires_in, use_within)
+    return Terms(normalized(risk), demanding_in_turn(in_turn or [only]), expires_in, use_within)
+
+
+def clean_stages(stages: Any) -> list[dict[str, Any]]:
+    """Each with its `team` and `min_approvals`. An error's field is a path, such as `stages.1.team`."""
+    if stages is None:
+        return []
+    if not isinstance(stages, list | tuple) or not all(isinstance(each, Mapping) for each in stages):
+        example = '[{"team": "leads"}, {"team": "finance", "min_approvals": 2}]'
+        raise invalid_field("stages", f"stages must be a list such as {example}.")
+    if len(stages) > limits.STAGES:
+        raise invalid_field("stages", f"There can be at most {limits.STAGES} stages.")
+    for place, stage in enumerate(stages):
+        if unknown := [name for name in stage if name not in ("team", "min_approvals")]:
+            message = f"A stage takes team and min_approvals, not {str(unknown[0])[:100]!r}."
+            raise invalid_field(f"stages.{place}", message)
+    return [_clean_stage(f"stages.{place}.", **stage) for place, stage in enumerate(stages)]
+
+
+def _clean_stage(path: str, team: Any = None, min_approvals: Any = 1) -> dict[str, Any]:
+    if not isinstance(team, str | None):
+        raise invalid_field(f"{path}team", f"team must be a team's name, not {team!r}.")
+    if type(min_approvals) is not int or not 1 <= min_approvals <= limits.APPROVERS:
+        message = f"min_approvals must be a whole number from 1 to {limits.APPROVERS}, not {min_approvals!r}."
+        raise invalid_field(f"{path}min_approvals", message)
+    return {"team": clean_name(normalized(team or ""), f"{path}team"), "min_approvals": min_approvals}

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
+from hitl_console.base.errors import Invalid
+from hitl_console.core.terms import clean_stages
+
 Factory = TypeVar("Factory", bound=Callable[[], Any])
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
@@ -18,6 +21,7 @@ class Registration:
     factory: Callable[[], Any]
     file: Path
     line: int
+    team: str = ""
     # The framework's default settings for this agent, such as its model, if it has its own.
     defaults: Any = None
 
@@ -30,14 +34,22 @@ class Registration:
 registrations: dict[tuple[str, str], Registration] = {}
 
 
+def _clean_team(team: Any) -> str:
+    try:
+        return str(clean_stages([{"team": team}])[0]["team"])
+    except Invalid as problem:
+        raise ValueError(problem.message) from None
+
+
 @overload
-def register(name: str) -> Callable[[Factory], Factory]: ...
+def register(name: str, team: str | None = None) -> Callable[[Factory], Factory]: ...
 @overload
-def register(name: Factory) -> Factory: ...
-def register(name: Any) -> Any:
+def register(name: Factory, team: str | None = None) -> Factory: ...
+def register(name: Any, team: Any = None) -> Any:
     """Make a function that builds an Agent, Pipeline or Workflow available under `name`.
 
     The function is called afresh for each attempt of each run. Its docstring describes the agent.
+    `team` decides the agent's requests that name no team, and that no route rule matches.
     """
     # Not inspect.stack(), which goes through every loaded module, and so would for each agent.
     caller = sys._getframe(1)
@@ -52,7 +64,7 @@ def register(name: Any) -> Any:
             raise TypeError(
                 "Register a function that builds the agent, not the agent: each attempt needs a new one."
             )
-        registration = Registration(agent, factory, file, line)
+        registration = Registration(agent, factory, file, line, _clean_team(team))
         registrations.pop((agent, registration.place), None)
         registrations[agent, registration.place] = registration
         return factory

@@ -8,11 +8,13 @@ from hitl_console.base import sql
 from hitl_console.core import overdue, runs
 from hitl_console.core.models import Run
 from hitl_console.core.outside import pickup
+from hitl_console.core.rules import budgets
 
 
 def sweep(may_reclaim: Callable[[Run], bool] = lambda _: True) -> None:
     runs.reclaim_lapsed(may_reclaim)
     overdue.settle_all()
+    budgets.drop_lapsed()
     pickup.announce_left_waiting()
     sealing.seal()
 

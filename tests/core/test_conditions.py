@@ -15,7 +15,8 @@ from hitl_console.core.rules.conditions import ConditionError
 
 
 def holds(condition, **args):
-    return conditions.holds(condition, args, {})
+    conditions.check(condition)
+    return conditions.holds(condition, args, conditions.Facts())
 
 
 @pytest.mark.parametrize(

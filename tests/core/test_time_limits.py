@@ -31,7 +31,7 @@ def short_limits(monkeypatch):
     ],
 )
 def test_a_slow_condition_sends_the_call_to_a_person(short_limits, condition, error):
-    verdict = policy.judge([Rule(effect="allow", condition=condition)], ARGS, {})
+    verdict = policy.judge([Rule(effect="allow", condition=condition)], ARGS, conditions.Facts())
     assert (verdict.needs_person, verdict.matched) == (True, [])
     assert error in verdict.broken[0][1]
 
@@ -40,25 +40,27 @@ def test_slow_rules_share_one_limit_and_leave_time_for_a_plain_denial(monkeypatc
     monkeypatch.setattr(conditions, "TOTAL_SECONDS", 1)
     slow = [Rule(pk=n, effect="deny", condition=SLOW) for n in range(1000)]
     plain = Rule(pk=1000, effect="deny", condition="args.amount > 1")
-    verdict = policy.judge([*slow, plain], ARGS, {})
+    verdict = policy.judge([*slow, plain], ARGS, conditions.Facts())
     assert verdict.denied_by is plain
     assert [rule for rule, _ in verdict.broken] == slow
 
 
 def test_large_arguments_get_the_same_answers_even_after_a_helper_died():
-    assert conditions.holds("args.items.exists(item, item.n * 1.5 == 3.0)", ARGS, {})
+    assert conditions.holds("args.items.exists(item, item.n * 1.5 == 3.0)", ARGS, conditions.Facts())
     for helper in time_limits._idle:
         helper.process.kill()
         helper.process.wait()
-    assert not conditions.holds("args.text.contains('c')", ARGS, {})
+    assert not conditions.holds("args.text.contains('c')", ARGS, conditions.Facts())
     with pytest.raises(conditions.ConditionError, match="missing"):
-        conditions.holds("args.missing.contains('c')", ARGS, {})
+        conditions.holds("args.missing.contains('c')", ARGS, conditions.Facts())
 
 
 def test_ordinary_checks_need_no_helper(monkeypatch):
     monkeypatch.delattr(time_limits, "call")
-    assert conditions.holds("args.amount > 1", ARGS, {})
-    assert conditions.holds("args.paths.exists(p, p.startsWith('/etc/'))", {"paths": ["/etc/hosts"]}, {})
+    assert conditions.holds("args.amount > 1", ARGS, conditions.Facts())
+    assert conditions.holds(
+        "args.paths.exists(p, p.startsWith('/etc/'))", {"paths": ["/etc/hosts"]}, conditions.Facts()
+    )
     with pytest.raises(Invalid, match="amount: 5 is greater"):
         schemas.validate({"amount": 5}, {"properties": {"amount": {"maximum": 1}}}, "arguments")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hitl_console.base import clock
 from hitl_console.core import rules, runs
-from hitl_console.core.models import Agent
+from hitl_console.core.models import Agent, Rule
 from hitl_console.core.requests import deciding
 from hitl_console.core.runs import catalogue
 from hitl_console.engine.registry import Registration
@@ -93,7 +93,9 @@ class Engine:
         return self._worked(run)
 
     def rule(self, effect, condition="", name=None, **fields):
-        spec = rules.RuleSpec(name or f"A {effect} rule", effect, condition=condition, **fields)
+        twins = Rule.objects.filter(name__startswith=f"A {effect} rule").count()
+        name = name or f"A {effect} rule" + f" ({twins + 1})" * bool(twins)
+        spec = rules.RuleSpec(name, effect, condition=condition, **fields)
         return rules.create_rule(actor=self.cast.actor("ada"), spec=spec)
 
     def advance(self, **duration):

@@ -12,6 +12,7 @@ from hitl_console.base import sql
 from hitl_console.core import content
 from hitl_console.core.events import record
 from hitl_console.core.models import Action, ActionStatus, Request, RequestStatus
+from hitl_console.core.rules import budgets
 from hitl_console.core.states.actions import ACTION
 
 
@@ -56,6 +57,7 @@ def skip(request: Request, author: Actor, because: str) -> None:
     """See to it that the decision is never used."""
     (action := of(request)).void_because = content.shown(request, because)
     ACTION.move(action, ActionStatus.SKIPPED, "void_because")
+    budgets.give_back(request)
     record("action.skipped", author, request, {"because": action.void_because}, action.status)
 
 

@@ -13,7 +13,7 @@ from hitl_console.base.db import transaction
 from hitl_console.base.errors import Conflict, NotFound
 from hitl_console.core.evidence import storage as evidence_storage
 from hitl_console.core.locks import lock_conversation, lock_request, lock_run
-from hitl_console.core.models import Action, Comment, Rejoining, Request, Run, Vote
+from hitl_console.core.models import Action, Comment, Rejoining, Request, Run, SpotCheck, Vote
 from hitl_console.core.requests import closing
 
 ERASED = "[erased]"
@@ -105,12 +105,16 @@ def _erase(run: Run, actor: Actor) -> None:
     hints.run_changed(run.pk)
 
 
+def _erased(name: str, value: Any) -> Any:
+    """For a field of a request's rules. An error or a limit's message can quote an argument."""
+    return value and ERASED if name in ("error", "because") else value
+
+
 def _blank(erased: list[Request]) -> None:
     for request in erased:
         Request.objects.filter(pk=request.pk).update(
             **_REQUEST_BLANKS,
-            # A condition's error message can quote an argument.
-            rules=[{**rule, "error": rule["error"] and ERASED} for rule in request.rules],
+            rules=[{name: _erased(name, value) for name, value in rule.items()} for rule in request.rules],
             erased_at=request.erased_at or clock.now(),
         )
         hints.request_changed(request.pk)
@@ -119,6 +123,7 @@ def _blank(erased: list[Request]) -> None:
     # Our own words stay, so that whoever approved it can learn why nothing ran.
     actions.exclude(void_because=_VOIDED).update(void_because="")
     Rejoining.objects.filter(request__in=erased).delete()
+    SpotCheck.objects.filter(request__in=erased).update(fingerprint=None)
     Vote.objects.filter(request__in=erased).update(feedback="", raw_feedback=None, note="")
     Comment.objects.filter(request__in=erased).delete()
     evidence_storage.delete([request.pk for request in erased])

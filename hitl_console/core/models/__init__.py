@@ -1,4 +1,5 @@
 from hitl_console.core.models.actions import Action
+from hitl_console.core.models.budgets import Budget, Spend
 from hitl_console.core.models.catalogue import Agent, CodeVersion, OutsideTool, Pause, Worker, WorkerState
 from hitl_console.core.models.data_keys import DataKey
 from hitl_console.core.models.evidence import Evidence, Image
@@ -9,6 +10,7 @@ from hitl_console.core.models.requests import Kind, Rejoining, Request, Source
 from hitl_console.core.models.rules import Effect, Rule
 from hitl_console.core.models.runs import Run, Step, StepState
 from hitl_console.core.models.snoozes import Snooze
+from hitl_console.core.models.spot_checks import SpotCheck
 from hitl_console.core.models.stages import Stage
 from hitl_console.core.models.votes import Comment, Proposal, Vote
 from hitl_console.core.states.actions import ActionStatus

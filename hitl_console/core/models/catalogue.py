@@ -16,6 +16,7 @@ class Agent(models.Model):
     listing_error = SafeText(default="")
     # True if the factory looked at the run's context or beneficiary, so real runs may get other activities.
     varies_by_run = models.BooleanField(default=False)
+    team = SafeText(default="")  # who decides its requests, if neither they nor a route rule name anyone
     scripted = models.BooleanField(default=False)
     published_at = models.DateTimeField()
 

@@ -121,7 +121,7 @@ class Request(models.Model):
     for_requester = models.BooleanField(default=False)
     # True if the database was restored from a copy in which this call, or its run, was unfinished.
     may_have_run = models.BooleanField(default=False, db_default=False)
-    rules = ExactJson(default=list)  # [{"id", "name", "effect", "error"}] that applied
+    rules = ExactJson(default=list)  # [{"id", "name", "effect", "error"}] that applied: see policy.entry_for
     # Whether the code's own terms, before any rule or edit added to them, let a rule approve the call. For
     # trying rules. Null in requests from before this was stored.
     allowable = models.BooleanField(null=True)
@@ -197,6 +197,12 @@ class Request(models.Model):
     @property
     def beneficiary(self) -> str:
         return self.raw_on_behalf_of or self.on_behalf_of
+
+    @property
+    def has_masks(self) -> bool:
+        """Whether rules see anything that people do not."""
+        real = (self.raw_arguments, self.raw_context, self.beneficiary)
+        return real != (self.arguments, self.context, self.on_behalf_of)
 
     @property
     def is_pending(self) -> bool:
@@ -292,6 +298,13 @@ class Request(models.Model):
     @property
     def opened_stages(self) -> list[Stage]:
         return [stage for stage in self.stages if stage.status != StageStatus.WAITING]
+
+    def deciding_teams(self, stage: Stage) -> tuple[str, ...]:
+        """Of any stage, with those that will be open by its turn."""
+        others = (
+            each for each in self.stages if each.status != StageStatus.WAITING or each.turn < stage.turn
+        )
+        return stage.deciding_teams(others)
 
     @property
     def teams(self) -> tuple[str, ...]:

@@ -25,6 +25,7 @@ class Stage(models.Model):
     rule_id = models.BigIntegerField(null=True)
     turn = models.PositiveIntegerField(default=0)
     teams = ExactJson(default=list)
+    routed_to = ExactJson(default=list)  # what the routes give a stage that has no teams, and inherits none
     reassigned_to = models.TextField(null=True)
     min_approvals = models.PositiveIntegerField(default=1)
     escalate_to = models.TextField(default="")
@@ -54,12 +55,12 @@ class Stage(models.Model):
 
     @property
     def escalation_decides(self) -> bool:
-        """An escalation stands in only for the team that its own rule named. Otherwise it may only read."""
-        return bool(self.teams) and self.reassigned_to is None
+        """An escalation stands in only for its own rule's team, or a route's. Otherwise it may only read."""
+        return bool(self.teams or self.routed_to) and self.reassigned_to is None
 
     def deciding_teams(self, opened: Iterable["Stage"] = ()) -> tuple[str, ...]:
         """Any one of them will do. With no team of its own, it takes those of the stages open with it."""
         if self.escalated_at and self.escalation_decides:
-            return (*self.teams, self.escalate_to)
+            return (*present_teams(self), self.escalate_to)
         inherited = (team for stage in opened for team in stage.deciding_teams())
         return present_teams(self) or tuple(dict.fromkeys(inherited))

@@ -8,7 +8,7 @@ from hitl_console.core import access
 from hitl_console.core.actions import lifecycle as actions
 from hitl_console.core.models import Effect, Request, Rule, Vote
 from hitl_console.core.requests import closing, counting, deadlines, opening, tightening
-from hitl_console.core.rules import policy
+from hitl_console.core.rules import budgets, policy
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,12 @@ def use_approval(
         return obstacle
     if obstacle := void_if_lapsed(request, verdict, votes):
         return obstacle
+    if request.automatic:
+        # A limit may be newer than the approval, or the approval older than the limit's window.
+        charges = budgets.Charges(request, verdict, again=True)
+        if charges.refusals:
+            return _void(request, Obstacle(charges.refusals[0]["because"]))
+        charges.take()
     actions.start(request, author)
     return None
 
@@ -55,9 +61,13 @@ def forbidding_rule(verdict: policy.Verdict) -> Obstacle | None:
 def void_if_lapsed(
     request: Request, verdict: policy.Verdict, votes: list[Vote] | None = None
 ) -> Obstacle | None:
-    if obstacle := _lapsed_approval(request, verdict, votes):
-        closing.cancel(request, SYSTEM, obstacle.reason)
-        closing.end_rejoining(request)
+    obstacle = _lapsed_approval(request, verdict, votes)
+    return obstacle and _void(request, obstacle)
+
+
+def _void(request: Request, obstacle: Obstacle) -> Obstacle:
+    closing.cancel(request, SYSTEM, obstacle.reason)
+    closing.end_rejoining(request)
     return obstacle
 
 

@@ -13,6 +13,7 @@ from hitl_console.core.events import record
 from hitl_console.core.locks import Lease, lock_leased_run, request_in, requests_of
 from hitl_console.core.models import Proposal, Rejoining, Request, RequestStatus, Run, Source
 from hitl_console.core.requests import stages
+from hitl_console.core.rules import spot_checks
 from hitl_console.core.states.requests import REQUEST
 
 _SET_WHEN_CLOSED = (
@@ -26,6 +27,7 @@ def close(request: Request, status: str, author: Actor, data: dict[str, Any] | N
     REQUEST.move(request, status, *_SET_WHEN_CLOSED)
     set_proposals(request, [])
     stages.end(request)
+    spot_checks.note_decision(request)
     # The code that published an event acts on its answer.
     if status == RequestStatus.APPROVED or (status, request.source) == (RequestStatus.ANSWERED, Source.EVENT):
         actions.grant(request)

@@ -20,6 +20,7 @@ class Count:
     votes: list[Vote]  # those that count for a stage
     statuses: list[str]  # of each stage
     lacking: list[int]  # the votes that each still takes
+    by_stage: list[list[Vote]]  # the votes that count for each
 
     @property
     def is_complete(self) -> bool:
@@ -35,18 +36,22 @@ def tally(request: Request, ballots: Sequence[Ballot]) -> Count:
     """In the order of voting, each vote counts for every open stage that its voter may decide."""
     lacking = [stage.min_approvals for stage in request.stages]
     counted: list[Vote] = []
+    by_stage: list[list[Vote]] = [[] for _ in lacking]
     for vote, voter in ballots:
-        theirs = stages_for(request, Count(counted, _statuses(request, lacking), lacking), voter, vote.action)
+        theirs = stages_for(
+            request, Count(counted, _statuses(request, lacking), lacking, by_stage), voter, vote.action
+        )
         for stage in theirs:
             lacking[stage.position] -= 1
+            by_stage[stage.position].append(vote)
         counted += [vote] * bool(theirs)
-    return Count(counted, _statuses(request, lacking), lacking)
+    return Count(counted, _statuses(request, lacking), lacking, by_stage)
 
 
 def still_needed(request: Request, count: Count) -> str:
     """Such as "one person in finance and 2 people in legal"."""
     unmet = [
-        Demand(stage.deciding_teams(request.opened_stages), lacking, turn=stage.turn)
+        Demand(request.deciding_teams(stage), lacking, turn=stage.turn)
         for stage, lacking in zip(request.stages, count.lacking, strict=True)
         if lacking
     ]
@@ -81,7 +86,6 @@ def count_again(request: Request) -> None:
     """After a change of terms, store the stages with the states that the votes now give them."""
     votes = cast_votes(request)
     stages.set_statuses(request, count(request, votes[-1].action if votes else "", votes).statuses)
-    stages.save(request)
 
 
 def ballots_for(request: Request, action: str, votes: list[Vote]) -> list[Ballot]:

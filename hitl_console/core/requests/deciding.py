@@ -146,7 +146,6 @@ def _vote(request: Request, actor: Actor, action: str, feedback: str, note: str,
         _conclude(request, actor, action, names, [*earlier, feedback])
         return
     stages.set_statuses(request, count.statuses)
-    stages.save(request)
     if edited:
         waking.wake(request.run)
 

@@ -26,7 +26,7 @@ from hitl_console.core.requests import (
     stages,
     summaries,
 )
-from hitl_console.core.rules import policy
+from hitl_console.core.rules import policy, routing
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def apply_edit(request: Request, actor: Actor, edit: Edit) -> None:
     content.set_texts(request, *summaries.after_edit(request, _unmasked(request), secrets), secrets)
     request.version += 1
     request.stale = request.run_id is not None
-    stages.set_terms(request, verdict.tighten(request.terms))
+    stages.set_terms(request, verdict.tighten(request.terms), routing.route_of(request).teams)
     request.rules += [rule for rule in content.applied_rules(request, verdict) if rule not in request.rules]
     closing.set_proposals(request, [])
     request.save()
@@ -98,7 +98,8 @@ def describe(request: Request, draft: Draft) -> None:
     if (fault := content.shown(request, draft.reason)) not in request.reason:
         request.reason = f"{request.reason} {fault}".strip()
     request.stale, request.before_edit, request.raw_parsed = False, None, draft.parsed
-    stages.set_terms(request, policy.judge_again(request).tighten(request.terms.tightened(draft.terms)))
+    terms = policy.judge_again(request).tighten(request.terms.tightened(draft.terms))
+    stages.set_terms(request, terms, routing.route_of(request).teams)
     request.save()
     counting.count_again(request)
     actions.follow_use_within(request)

@@ -17,7 +17,7 @@ from hitl_console.core.evidence import Item, caption_of
 from hitl_console.core.locks import Lease, lock_leased_run
 from hitl_console.core.models import ActionStatus, Effect, Kind, Request, RequestStatus, Risk, Rule, Source
 from hitl_console.core.requests import closing, precedent, stages
-from hitl_console.core.rules import policy
+from hitl_console.core.rules import budgets, policy, routing, spot_checks
 from hitl_console.core.terms import Terms
 
 
@@ -62,13 +62,15 @@ def open_request(request: Request, draft: Draft, author: Actor) -> None:
 
     request.raw_parsed, request.may_have_run = draft.parsed, _is_in_doubt(request)
 
-    verdict = policy.judge_again(request)
+    in_force, agents = sql.read(policy.rules_in_force(request.run_id), routing.agent_of(request))
+    verdict, route = policy.judge_again(request, in_force), routing.route_of(request, in_force, agents)
     terms = verdict.tighten(draft.terms)
     # Only a person can say what became of an action, however long that takes.
-    stages.set_terms(request, replace(terms, expires_in=None) if request.kind == Kind.RECOVERY else terms)
-    request.allowable = draft.allowable and draft.terms.takes_one_plain_approval
-    rule = verdict.denied_by or (allowing_rule(request, verdict) if draft.allowable else None)
-    request.rules = content.applied_rules(request, verdict, rule)
+    terms = replace(terms, expires_in=None) if request.kind == Kind.RECOVERY else terms
+    stages.set_terms(request, terms, route.teams)
+    request.allowable = draft.allowable and (draft.is_only_for_rules or draft.terms.takes_one_plain_approval)
+    rule, applied = _judge(request, verdict)
+    request.rules = applied + content.route_faults(request, route)
     sql.insert([request])
     request._state.adding = False
     stages.save(request)
@@ -77,13 +79,26 @@ def open_request(request: Request, draft: Draft, author: Actor) -> None:
         _decide_by_rule(request, rule)
 
 
+def _judge(request: Request, verdict: policy.Verdict) -> tuple[Rule | None, list[dict[str, Any]]]:
+    """The rule that decides the request, if any, and the rules for it to show."""
+    if verdict.denied_by or not (rule := allowing_rule(request, verdict)):
+        return verdict.denied_by, content.applied_rules(request, verdict, verdict.denied_by)
+    allowing = verdict.having(Effect.ALLOW)
+    charges = budgets.Charges(request, verdict)
+    if holding := charges.refusals or spot_checks.draw(request, allowing):
+        return None, content.shown_rules(request, holding)
+    charges.take()
+    counting = [each for each in allowing if each.limits and each is not rule]
+    return rule, content.shown_rules(request, [policy.entry_for(each) for each in (rule, *counting)])
+
+
 def allowing_rule(request: Request, verdict: policy.Verdict) -> Rule | None:
-    if request.may_have_run or verdict.needs_person or not request.terms.takes_one_plain_approval:
+    if request.may_have_run or verdict.needs_person or request.allowable is False:
         return None
     for rule in verdict.having(Effect.ALLOW):
         # A standing approval covers only requests that the person who gave it could approve alone.
         giver = actor_for(rule.created_by, "rule") if rule.run_id and rule.created_by else None
-        teams = (stage.deciding_teams(request.stages) for stage in request.stages)
+        teams = map(request.deciding_teams, request.stages)
         if giver is None or not any(access.refusal(giver, request, "approve", each) for each in teams):
             return rule
     return None

@@ -1,4 +1,4 @@
-"""Taking a new or changed require rule to the requests that wait, and to the approvals that are unused.
+"""Taking a changed require rule or route to the requests that wait, and to the approvals that are unused.
 
 Each request has a transaction of its own, so a large backlog holds nobody up. One that is not reached yet is
 still safe: its action meets the rules again when it starts.
@@ -14,7 +14,7 @@ from django.db.models import Q
 from hitl_console.base import clock
 from hitl_console.base.db import after_commit, transaction
 from hitl_console.core.locks import lock_request
-from hitl_console.core.models import ActionStatus, Request, RequestStatus, Rule, Source
+from hitl_console.core.models import ActionStatus, Effect, Request, RequestStatus, Rule, Source
 from hitl_console.core.requests import approvals, deadlines, tightening
 from hitl_console.core.rules import policy
 
@@ -27,35 +27,47 @@ _SETTLING_TIME = timedelta(seconds=3)
 
 
 def on_change(rule: Rule) -> None:
+    if rule.effect == Effect.ROUTE:
+        # One that is gone cannot remind the workers, so the others do.
+        Rule.objects.filter(effect=Effect.ROUTE).update(unapplied_since=clock.now())
     after_commit(_apply_at_once, rule)
 
 
 def catch_up() -> None:
     """For workers. Safe to run from many processes at once."""
-    for rule in Rule.objects.filter(unapplied_since__lte=clock.now() - _SETTLING_TIME):
-        _apply(rule)
+    if rules := list(Rule.objects.filter(unapplied_since__lte=clock.now() - _SETTLING_TIME)):
+        _apply(rules)
+    for rule in rules:
         Rule.objects.filter(pk=rule.pk, unapplied_since=rule.unapplied_since).update(unapplied_since=None)
 
 
 def _apply_at_once(rules: list[Rule]) -> None:
     try:
-        for rule in rules:
-            _apply(rule, _AT_ONCE)
+        _apply(rules, _AT_ONCE)
     except DatabaseError as error:
         logger.warning("A worker will take the rule to the waiting requests (%s).", type(error).__name__)
 
 
-def _apply(rule: Rule, limit: int | None = None) -> None:
-    calls = Request.objects.filter(source__in=[Source.GATE, Source.EXTERNAL, Source.CRASH])
+def _apply(rules: list[Rule], limit: int | None = None) -> None:
+    has_route = any(rule.effect == Effect.ROUTE for rule in rules)
+    calls = Q(source__in=[Source.GATE, Source.EXTERNAL, Source.CRASH])
     waiting, unused = (
-        calls.filter(which).values_list("pk", "created_at", "agent", "tool", "activity")
-        for which in (Q(status=RequestStatus.PENDING), Q(action__status=ActionStatus.NOT_STARTED))
+        Request.objects.filter(which).values_list("pk", "created_at", "agent", "tool", "activity")
+        for which in (
+            Q(status=RequestStatus.PENDING) & (Q() if has_route else calls),
+            Q(action__status=ActionStatus.NOT_STARTED) & calls,
+        )
     )
     rows = waiting.union(unused).order_by("created_at")
-    for request_id in islice((pk for pk, _, *names in rows if policy.covers(rule, *names)), limit):
+    covered = (
+        pk for pk, _, *names in rows if has_route or any(policy.covers(each, *names) for each in rules)
+    )
+    for request_id in islice(covered, limit):
         with transaction():
             request = lock_request(request_id)
             deadlines.apply(request)
+            if request.is_pending and has_route:
+                tightening.reroute(request)
             if request.is_pending or request.is_unused:
                 verdict = policy.judge_again(request)
                 tightening.tighten(request, verdict)

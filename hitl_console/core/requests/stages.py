@@ -1,41 +1,47 @@
 """Giving a request its terms, with a stage for each demand, and storing how far the stages have come."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
+from datetime import datetime
 from typing import Any
 
 from hitl_console._shared.options import ADMINS_ONLY
+from hitl_console.accounts.actors import SYSTEM
 from hitl_console.base import clock, sql
 from hitl_console.base.values import duration_text
+from hitl_console.core.events import record
 from hitl_console.core.models import Request, Stage, StageStatus
 from hitl_console.core.models.requests import GRANTING, audience_of
 from hitl_console.core.states.requests import STAGE
-from hitl_console.core.terms import Demand, Terms, present_teams
+from hitl_console.core.terms import Demand, Need, Terms, present_teams
 
 _PLACE = ("request_id", "position")
 _CHANGING = [each.name for each in Stage._meta.concrete_fields if each.attname not in ("id", *_PLACE)]
 
 
-def set_terms(request: Request, terms: Terms) -> None:
-    """Saves nothing, and changes no stage in place. A deadline or an escalation, once set, never moves."""
+def set_terms(request: Request, terms: Terms, routed_to: Sequence[str] = ()) -> None:
+    """Saves nothing, and changes no stage in place. A deadline or an escalation, once set, never moves.
+
+    With no `routed_to` it keeps its route, as dropping that would show it to every operator.
+    """
     request.risk, request.use_within = terms.risk, terms.use_within
     request.forbid_self_approval = terms.forbid_self_approval
     start = request.created_at if request._state.adding else clock.now()
     if terms.expires_in and not request.expires_at:
         request.expires_at = start + terms.expires_in
     before, request.stages = [] if request._state.adding else request.stages, []
+    routed_to = routed_to or next((each.routed_to for each in before if each.routed_to), ())
+    names_team = any(each.teams and not each.turn for each in terms.demands)
     for position, demand in enumerate(terms.demands or [Demand()]):
         stage = Stage(request=request, position=position, **asdict(demand))
+        stage.routed_to = [] if names_team or demand.teams else list(routed_to)
         if old := next(iter(before[position:]), None):
-            stage.status, stage.escalate_at, stage.escalated_at = (
-                old.status,
-                old.escalate_at,
-                old.escalated_at,
-            )
+            stage.status = old.status
+            stage.escalate_at, stage.escalated_at = old.escalate_at, old.escalated_at
         elif any(is_before(other, stage) for other in terms.demands):
             stage.status = StageStatus.WAITING
-        if demand.escalate_after and request.is_pending and not (stage.escalate_at or stage.escalated_at):
-            stage.escalate_at = start + demand.escalate_after
         request.stages.append(stage)
+    _time_escalations(request, start)
     request.audience = _audience(request)
 
 
@@ -43,11 +49,36 @@ def is_before(first: Stage | Demand, second: Stage) -> bool:
     return first.rule_id == second.rule_id and first.turn < second.turn
 
 
+def in_their_turn(request: Request) -> list[Stage]:
+    """The stages that have opened, and that no later one has followed."""
+    opened = request.opened_stages
+    return [stage for stage in opened if not any(is_before(stage, other) for other in opened)]
+
+
 def set_statuses(request: Request, statuses: list[str]) -> None:
-    """Saves nothing."""
+    """Store the stages in these states, and announce those whose turn has come."""
+    waiting = [stage for stage in request.stages if stage.status == StageStatus.WAITING]
     for stage, status in zip(request.stages, statuses, strict=True):
         if stage.status != status:
             STAGE.enter(stage, status)
+    _time_escalations(request, clock.now())
+    save(request)
+    opened = [stage for stage in waiting if stage.status == StageStatus.OPEN]
+    if opened and request.is_pending:
+        needs = [Need(request.deciding_teams(stage), stage.min_approvals) for stage in opened]
+        teams = dict.fromkeys(team for need in needs for team in need.teams)
+        data = {"teams": list(teams), "needs": " and ".join(map(str, needs))}
+        record("request.stage_opened", SYSTEM, request, {"summary": request.summary, **data})
+
+
+def _time_escalations(request: Request, start: datetime) -> None:
+    """Each stage has its whole time, from when it opens."""
+    present = {stage.position for stage in in_their_turn(request)} if request.is_pending else set()
+    for stage in request.stages:
+        if stage.position not in present:
+            stage.escalate_at = None
+        elif stage.escalate_after and not (stage.escalate_at or stage.escalated_at):
+            stage.escalate_at = start + stage.escalate_after
 
 
 def save(request: Request) -> None:
@@ -61,12 +92,8 @@ def end(request: Request) -> None:
     """For a request that has just closed."""
     if request.status in GRANTING:
         set_statuses(request, [StageStatus.COMPLETE] * len(request.stages))
-    for stage in request.stages:
-        stage.escalate_at = None
-        if stage.pk:
-            sql.update(stage, "status", "escalate_at")
-    if not all(stage.pk for stage in request.stages) or _audience(request) != request.audience:
-        save(request)
+    else:
+        set_statuses(request, [stage.status for stage in request.stages])
 
 
 def terms_for_event(request: Request) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from hitl_console.core.events import record
 from hitl_console.core.locks import lock_request
 from hitl_console.core.models import Effect, Kind, Request, Risk
 from hitl_console.core.requests import assignments, closing, counting, stages
-from hitl_console.core.rules import policy
+from hitl_console.core.rules import policy, routing
 from hitl_console.core.terms import Terms
 
 
@@ -42,13 +42,29 @@ def tighten(request: Request, verdict: policy.Verdict) -> None:
         sql.update(request, "risk", "audience", "use_within", "forbid_self_approval", "expires_at", "rules")
         counting.count_again(request)
         actions.follow_use_within(request)
-        data = {"summary": request.summary, "teams_before": teams_before, **stages.terms_for_event(request)}
-        record("request.tightened", SYSTEM, request, data)
-        assignments.end_if_lapsed(request)
+        _announce(request, teams_before)
+
+
+def reroute(request: Request) -> None:
+    """Hand the locked, pending request to the teams that the routes now give it."""
+    before, route = (list(request.teams), request.rules), routing.route_of(request)
+    stages.set_terms(request, request.terms, route.teams)
+    request.rules = [each for each in request.rules if each["effect"] != Effect.ROUTE]
+    request.rules += content.route_faults(request, route)
+    if (list(request.teams), request.rules) != before:
+        sql.update(request, "audience", "rules")
+        counting.count_again(request)
+        _announce(request, before[0])
+
+
+def _announce(request: Request, teams_before: list[str]) -> None:
+    data = {"summary": request.summary, "teams_before": teams_before, **stages.terms_for_event(request)}
+    record("request.tightened", SYSTEM, request, data)
+    assignments.end_if_lapsed(request)
 
 
 def reassign(*, actor: Actor, request_id: UUID, team: str) -> Request:
-    """Hand a pending request to another team, or with no team to every operator."""
+    """Hand a pending request to another team, or with no team to every operator. Later stages stay."""
     actor.require(Role.ADMIN, "Reassigning a request")
     team = storable(normalized(team))
     if team and not Team.objects.filter(name=team).exists():
@@ -57,8 +73,8 @@ def reassign(*, actor: Actor, request_id: UUID, team: str) -> Request:
         request = lock_request(request_id)
         closing.require_pending(request)
         before = list(request.teams)
-        for stage in request.stages:
-            stage.reassigned_to = None if stage.teams == [team] * bool(team) else team
+        for stage in stages.in_their_turn(request):
+            stage.reassigned_to = None if stage.teams == [team] * bool(team) and not stage.routed_to else team
         counting.count_again(request)
         record("request.reassigned", actor, request, {"before": before, "after": list(request.teams)})
         assignments.end_if_lapsed(request)

@@ -1,6 +1,8 @@
 """Making, changing and removing rules and standing approvals."""
 
-from dataclasses import asdict, dataclass, fields, replace
+import secrets
+from copy import copy
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import timedelta
 from typing import Any
 
@@ -16,15 +18,21 @@ from hitl_console.base.values import check_duration, clean_name, clean_text, nor
 from hitl_console.core import access
 from hitl_console.core.models import Effect, Request, Risk, Rule, Source
 from hitl_console.core.models.rules import requirement_changed
-from hitl_console.core.rules import conditions
-from hitl_console.core.terms import declared_terms
+from hitl_console.core.rules import budgets, conditions, limits
+from hitl_console.core.terms import clean_stages, declared_terms
 
-_CONDITION_CHARACTERS = 4000
 # What a require rule can add to a request's terms.
 TERM_FIELDS = (
-    *("team", "min_approvals", "expires_in", "escalate_to", "escalate_after"),
+    *("team", "min_approvals", "stages", "expires_in", "escalate_to", "escalate_after"),
     *("risk", "use_within", "forbid_self_approval"),
 )
+# Each of these fields goes only with the effects that list it.
+FIELDS_OF: dict[str, tuple[str, ...]] = {
+    Effect.ALLOW: ("limits", "spot_check"),
+    Effect.REQUIRE: TERM_FIELDS,
+    Effect.ROUTE: ("team",),
+    Effect.DENY: (),
+}
 
 
 @dataclass(frozen=True)
@@ -46,10 +54,13 @@ class RuleSpec:
     risk: str = ""
     use_within: timedelta | None = None
     forbid_self_approval: bool = False
+    stages: list[dict[str, Any]] = field(default_factory=list)
+    limits: list[dict[str, Any]] = field(default_factory=list)
+    spot_check: float = 0.0
 
 
 def spec_of(rule: Rule) -> RuleSpec:
-    return RuleSpec(**{field.name: getattr(rule, field.name) for field in fields(RuleSpec)})
+    return RuleSpec(**{each.name: getattr(rule, each.name) for each in fields(RuleSpec)})
 
 
 def visible_rules(actor: Actor) -> QuerySet[Rule]:
@@ -83,9 +94,11 @@ def change_rule(*, actor: Actor, rule_id: int, spec: RuleSpec) -> Rule:
         if rule.run_id:
             raise Invalid("standing_approval", "A standing approval cannot be changed, only revoked.")
         before = _described(rule)
+        _follow_route(rule)
         for name, value in asdict(_clean(spec)).items():
             setattr(rule, name, value)
         _save(rule)
+        budgets.count_past_calls(rule, before["limits"])
         _record("rule.changed", actor, rule, {"before": before, "after": _described(rule)})
     return rule
 
@@ -99,6 +112,7 @@ def delete_rule(*, actor: Actor, rule_id: int) -> None:
         if not rule.run_id:
             actor.require(Role.ADMIN, "Removing a rule")
         _record("rule.deleted", actor, rule, {"before": _described(rule)})
+        _follow_route(rule)
         rule.delete()
 
 
@@ -135,11 +149,22 @@ def lock_rule(actor: Actor, rule_id: int) -> Rule:
 
 
 def _save(rule: Rule) -> None:
+    rule.key = normalized(rule.name)
+    if Rule.objects.filter(key=rule.key).exclude(pk=rule.pk).exists():
+        raise invalid_field("name", f"Another rule is called {rule.name!r}.", "name_taken")
+    if rule.limits and not rule.budget_secret:
+        rule.budget_secret = secrets.token_hex()
     binds = rule.enabled and rule.effect == Effect.REQUIRE
     rule.unapplied_since = clock.now() if binds else None
     rule.save()
     if binds:
         requirement_changed.send(Rule, rule=rule)
+    _follow_route(rule)
+
+
+def _follow_route(rule: Rule) -> None:
+    if rule.effect == Effect.ROUTE:
+        requirement_changed.send(Rule, rule=copy(rule))
 
 
 def _clean(spec: RuleSpec) -> RuleSpec:
@@ -147,6 +172,7 @@ def _clean(spec: RuleSpec) -> RuleSpec:
         risk=spec.risk.strip() or Risk.LOW,
         team=spec.team,
         min_approvals=spec.min_approvals,
+        stages=spec.stages,
         expires_in=spec.expires_in,
         use_within=spec.use_within,
     )
@@ -157,16 +183,18 @@ def _clean(spec: RuleSpec) -> RuleSpec:
         effect=normalized(spec.effect),
         agent=clean_name(spec.agent, "agent"),
         tool=clean_name(spec.tool, "tool"),
-        condition=clean_text(spec.condition, "condition", limit=_CONDITION_CHARACTERS),
+        condition=clean_text(spec.condition, "condition", limit=conditions.CHARACTERS),
         feedback=clean_text(spec.feedback, "feedback"),
         team=normalized(spec.team),
         expires_in=terms.expires_in,
         escalate_to=clean_name(normalized(spec.escalate_to), "escalate_to"),
         risk=normalized(spec.risk),
         use_within=terms.use_within,
+        stages=clean_stages(spec.stages),
+        limits=limits.clean(spec.limits),
     )
     if clean.effect not in Effect.values:
-        raise invalid_field("effect", "The effect must be allow, require or deny.")
+        raise invalid_field("effect", "The effect must be allow, require, deny or route.")
     for name in ("agent", "tool"):
         if "*" in getattr(clean, name):
             raise invalid_field(
@@ -174,12 +202,19 @@ def _clean(spec: RuleSpec) -> RuleSpec:
             )
     if bool(clean.escalate_to) != bool(clean.escalate_after):
         raise invalid_field("escalate_to", "An escalation needs both a team and a time.")
-    given = [name for name in TERM_FIELDS if getattr(clean, name) != getattr(RuleSpec, name)]
-    if given and clean.effect != Effect.REQUIRE:
-        raise invalid_field("effect", f"Only a require rule takes {', '.join(given)}.")
+    if not 0 <= clean.spot_check <= 1:
+        raise invalid_field(
+            "spot_check", "spot_check is a share from 0 to 1, such as 0.05 for one in twenty."
+        )
+    if clean.effect == Effect.ROUTE and not clean.team:
+        raise invalid_field("team", "A route needs a team.")
+    for effect, whose in ((Effect.REQUIRE, "a require"), (Effect.ALLOW, "an allow")):
+        foreign = (name for name in FIELDS_OF[effect] if name not in FIELDS_OF[clean.effect])
+        if given := [name for name in foreign if getattr(clean, name) != getattr(RuleSpec("", ""), name)]:
+            raise invalid_field("effect", f"Only {whose} rule takes {', '.join(given)}.")
     try:
         if clean.condition:
-            conditions.compiled(clean.condition)
+            conditions.check(clean.condition)
     except conditions.ConditionError as error:
         raise invalid_field("condition", str(error), "invalid_condition") from None
     return clean

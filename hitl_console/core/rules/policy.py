@@ -1,28 +1,34 @@
-"""What the rules say about one call. Deny beats require beats allow."""
+"""What the rules say about one call. Deny beats require beats allow. A route says only who decides."""
 
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from hitl_console.base import sql
+from hitl_console.accounts.actors import teams_of
+from hitl_console.accounts.models import User
+from hitl_console.base import clock, sql
 from hitl_console.base.values import normalized
-from hitl_console.core.models import Effect, Request, Risk, Rule, Source
+from hitl_console.core.models import Effect, Request, Risk, Rule, Run, Source
 from hitl_console.core.rules import conditions
-from hitl_console.core.terms import Terms, demanding
+from hitl_console.core.rules.conditions import Facts
+from hitl_console.core.terms import Terms, demanding_in_turn
 
 
 @dataclass
 class Verdict:
     matched: list[Rule] = field(default_factory=list)
     broken: list[tuple[Rule, str]] = field(default_factory=list)
+    facts: Facts = field(default_factory=Facts)
 
     def having(self, effect: str) -> list[Rule]:
         return [rule for rule in self.matched if rule.effect == effect]
 
     def only(self, effect: str) -> "Verdict":
-        return Verdict(self.having(effect), [each for each in self.broken if each[0].effect == effect])
+        broken = [each for each in self.broken if each[0].effect == effect]
+        return replace(self, matched=self.having(effect), broken=broken)
 
     @property
     def denied_by(self) -> Rule | None:
@@ -33,6 +39,12 @@ class Verdict:
         return bool(self.broken or self.having(Effect.REQUIRE))
 
     @property
+    def needs_request(self) -> bool:
+        """Whether even a call with no gate gets a request: to be held, denied, counted or drawn."""
+        is_watched = any(rule.limits or rule.spot_check for rule in self.matched)
+        return self.needs_person or self.denied_by is not None or is_watched
+
+    @property
     def tightening(self) -> list[Rule]:
         """A require rule that cannot be evaluated counts as matched."""
         return self.having(Effect.REQUIRE) + [
@@ -41,12 +53,13 @@ class Verdict:
 
     def tighten(self, terms: Terms) -> Terms:
         for rule in self.tightening:
-            terms = terms.tightened(_terms_of(rule))
+            terms = terms.tightened(terms_of(rule, rule.pk))
         return terms
 
-    def with_errors_only_from(self, args: dict[str, Any], context: dict[str, Any]) -> "Verdict":
-        """Keep the errors that these masked values give too. Another could quote a secret, in any form."""
-        on_masked = judge([rule for rule, _ in self.broken], args, context).broken
+    def with_errors_only_from(self, request: Request) -> "Verdict":
+        """Keep the errors that its masked values give too. Another could quote a secret, in any form."""
+        rules = [rule for rule, _ in self.broken]
+        on_masked = judge(rules, request.arguments, masked(self.facts, request)).broken
         hidden = "Its error is not shown, as it could quote a redacted value."
         return replace(
             self, broken=[each if each in on_masked else (each[0], hidden) for each in self.broken]
@@ -57,10 +70,12 @@ class Verdict:
         entries = (
             [(decider, "")] if decider else [(rule, "") for rule in self.having(Effect.REQUIRE)] + self.broken
         )
-        return [
-            {"id": rule.pk, "name": rule.name, "effect": rule.effect, "error": error}
-            for rule, error in entries
-        ]
+        return [entry_for(rule, error) for rule, error in entries]
+
+
+def entry_for(rule: Rule, error: str = "", **more: Any) -> dict[str, Any]:
+    """For a request's `rules`. An allow rule that sends the call to a person says why in `because`."""
+    return {"id": rule.pk, "name": rule.name, "effect": rule.effect, "error": error, **more}
 
 
 def covers(rule: Rule, agent: str, tool: str, activity: str) -> bool:
@@ -77,29 +92,47 @@ def rules_in_force(run_id: UUID | None) -> sql.Query[Rule]:
 def rules_for(
     agent: str, tool: str, activity: str, run_id: UUID | None, in_force: list[Rule] | None = None
 ) -> list[Rule]:
-    """`in_force` is the result of `rules_in_force`, for a caller that has read it along with other rows."""
+    """All but routes. `in_force` is the result of `rules_in_force`, for a caller that has read it already."""
     live = sql.read(rules_in_force(run_id))[0] if in_force is None else in_force
-    return [rule for rule in live if covers(rule, agent, tool, activity)]
+    return [rule for rule in live if rule.effect != Effect.ROUTE and covers(rule, agent, tool, activity)]
+
+
+def needs_requester(rules: Iterable[Rule]) -> bool:
+    return any("requester" in f"{rule.condition} {rule.limits}" for rule in rules)
+
+
+def requester_of(user_id: int) -> dict[str, Any]:
+    [user], teams = sql.read(sql.query(User, id=user_id, only="username"), teams_of(user_id))
+    return {"name": user.username, "teams": sorted(team.name for team in teams)}
+
+
+def facts_of(row: Run | Request, rules: Iterable[Rule], now: datetime | None = None) -> Facts:
+    requester = requester_of(row.owner_id) if needs_requester(rules) else {}
+    return Facts(row.raw_context, requester, row.beneficiary, now or clock.now())
+
+
+def masked(facts: Facts, request: Request) -> Facts:
+    return replace(facts, context=request.context, on_behalf_of=request.on_behalf_of)
 
 
 def judge(
-    rules: Iterable[Rule], args: dict[str, Any], context: dict[str, Any], parsed: dict[str, Any] | None = None
+    rules: Iterable[Rule], args: dict[str, Any], facts: Facts, parsed: dict[str, Any] | None = None
 ) -> Verdict:
     """Match the rules against the arguments, and against `parsed` if given.
 
     `parsed` is the arguments after the tool's validators. The stricter result counts. A rule for which time
     runs out is broken, and so sends the call to a person.
     """
-    given, verdict = list(rules), Verdict()
+    given, verdict = list(rules), Verdict(facts=facts)
     deadline = time.monotonic() + conditions.TOTAL_SECONDS
     # Quick rules go first, so that a slow one cannot use up the time of a plain denial.
     for rule in sorted(
         given, key=lambda each: (conditions.costly_parts(each.condition) > 0, each.effect != Effect.DENY)
     ):
-        enough = all if rule.effect == Effect.ALLOW else any
+        readings = [args] if parsed is None else [args, parsed]
         try:
-            readings = [args] if parsed is None else [args, parsed]
-            if enough(conditions.holds(rule.condition, reading, context, deadline) for reading in readings):
+            results = (conditions.holds(rule.condition, reading, facts, deadline) for reading in readings)
+            if _is_match(rule, results):
                 verdict.matched.append(rule)
         except conditions.ConditionError as error:
             verdict.broken.append((rule, str(error)))
@@ -107,6 +140,17 @@ def judge(
     verdict.matched.sort(key=lambda rule: places[id(rule)])
     verdict.broken.sort(key=lambda entry: places[id(entry[0])])
     return verdict
+
+
+def _is_match(rule: Rule, results: Iterable[bool]) -> bool:
+    if rule.effect in (Effect.DENY, Effect.REQUIRE):
+        return any(results)
+    if rule.effect == Effect.ALLOW and not (rule.limits or rule.spot_check):
+        return all(results)
+    # These both give and take: a match lets some through, and a miss escapes a limit or a team.
+    if len(found := set(results)) > 1:
+        raise conditions.ConditionError("It matches only one of the call as made and as the tool reads it.")
+    return found.pop()
 
 
 def judge_request(
@@ -117,7 +161,7 @@ def judge_request(
     in_force: list[Rule] | None = None,
 ) -> Verdict:
     rules = rules_for(request.agent, request.tool, request.activity, request.run_id, in_force)
-    return judge(rules, args, request.raw_context, parsed)
+    return judge(rules, args, facts_of(request, rules), parsed) if rules else Verdict()
 
 
 def judge_again(request: Request, in_force: list[Rule] | None = None) -> Verdict:
@@ -138,13 +182,12 @@ def denial_feedback(rule: Rule) -> str:
     return rule.feedback or f"The rule {rule.name!r} forbids this call."
 
 
-def _terms_of(rule: Rule) -> Terms:
+def terms_of(rule: Rule, rule_id: int) -> Terms:
     return Terms(
         risk=rule.risk or Risk.LOW,
-        demands=demanding(
-            rule.team,
-            rule.min_approvals,
-            rule_id=rule.pk,
+        demands=demanding_in_turn(
+            rule.stages or [{"team": rule.team, "min_approvals": rule.min_approvals}],
+            rule_id=rule_id,
             escalate_to=rule.escalate_to,
             escalate_after=rule.escalate_after,
         ),

@@ -1,17 +1,14 @@
-"""Running a draft rule over past requests. Nothing is changed."""
+"""Trying rules on past calls, as their agents first made them. Nothing is changed."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
-from hitl_console.core import masking
-from hitl_console.core.models import Effect, Request, RequestStatus, Risk, Rule, Source
-from hitl_console.core.rules import conditions, policy
+from hitl_console.core.models import Effect, Request, RequestStatus, Rule
+from hitl_console.core.rules import policy
 from hitl_console.core.rules.editing import RuleSpec, draft_rule
-
-MOST_RECENT = 5000
-_UNUSED = ("raw_arguments", "raw_context", "schema", "preview", "explanation")
+from hitl_console.core.rules.replay import Outcome, Replay, is_allowable, past_calls, reads_redacted
 
 
 @dataclass
@@ -19,90 +16,86 @@ class Trial:
     effect: str
     tried: int = 0  # past calls of the rule's agent and tool
     matched: int = 0
-    decided: int = 0  # of those matched: approved, denied, or for a require rule, sent to people
+    decided: int = 0  # of those matched: approved, denied, routed, or for a require rule, sent to people
     held: int = 0  # sent to people: by a require rule, or because the condition cannot be evaluated
     unsure: int = 0  # of those decided: their code may ask for more than an allow rule can give
     redacted: int = 0  # not tried, as a condition that bears on the result names a masked value
+    spot_checked: int = 0  # about so many of those decided would go to a person anyway
+    # Each list has the latest first.
+    over_limit: list[Request] = field(default_factory=list)  # matched, but held by a limit of any rule
     disagreements: list[Request] = field(default_factory=list)
     errors: list[tuple[Request, str]] = field(default_factory=list)
 
 
 def try_rule(*, actor: Actor, spec: RuleSpec, replacing: int | None = None) -> Trial:
-    """The draft is tried beside today's other rules, on the arguments as the agent first sent them.
-
-    It sees masked values only. On raw ones, a few conditions would spell out a secret.
-    """
+    """The draft is tried beside today's other rules."""
     actor.require(Role.ADMIN, "Trying a rule")
-    rule, trial = draft_rule(spec), Trial(spec.effect)
-    rivals = _rivals_of(rule, replacing)
-    calls = Request.objects.filter(source__in=[Source.GATE, Source.EXTERNAL], erased_at=None)
-    for request in calls.defer(*_UNUSED).order_by("-created_at")[:MOST_RECENT].iterator(100):
-        if not policy.covers(rule, request.agent, request.tool, request.activity):
-            continue
-        others = [
-            each for each in rivals if policy.covers(each, request.agent, request.tool, request.activity)
-        ]
-        # No other rule can overrule a denial.
-        bearing = [rule] if rule.effect == Effect.DENY else [rule, *others]
-        if any(_names_redacted(each, request) for each in bearing):
-            trial.redacted += 1
-            continue
-        trial.tried += 1
-        try:
-            if not conditions.holds(rule.condition, _as_asked(request), request.context):
-                continue
-        except conditions.ConditionError as error:
-            trial.errors.append((request, str(error)))
-            trial.held += not policy.judge(others, _as_asked(request), request.context).denied_by
-            continue
-        trial.matched += 1
-        if _would_decide(rule, others, request):
-            trial.decided += 1
-            trial.held += rule.effect == Effect.REQUIRE
-            trial.unsure += rule.effect == Effect.ALLOW and _is_allowable(request) is None
-            if _people_disagreed(rule, request):
-                trial.disagreements.append(request)
+    rule = draft_rule(spec)
+    rules, trial = [rule, *_rivals_of(rule, replacing)], Trial(rule.effect)
+    replay = Replay(rules)
+    for call in past_calls(rules):
+        is_covered = policy.covers(rule, call.agent, call.tool, call.activity)
+        if any(reads_redacted(each, call) for each in replay.rules_on(call)):
+            trial.redacted += is_covered
+        elif is_covered:
+            _tally(trial, rule, call, replay.outcome(call))
+        elif any(each.limits for each in replay.rules_on(call)):
+            # It uses up a limit that this rule's calls may share.
+            replay.outcome(call)
+    trial.spot_checked = round(trial.decided * rule.spot_check)
+    for found in (trial.over_limit, trial.disagreements, trial.errors):
+        found.reverse()
     return trial
+
+
+@dataclass
+class Comparison:
+    tried: int = 0
+    redacted: int = 0  # not tried, as a rule reads a masked value
+    differences: list[tuple[Request, str, str]] = field(
+        default_factory=list
+    )  # with each outcome, latest first
+
+
+def compare(actor: Actor, before: Sequence[Rule], after: Sequence[Rule]) -> Comparison:
+    """The past calls that two whole sets of rules treat differently. The rules need not be saved."""
+    actor.require(Role.ADMIN, "Trying rules")
+    old, new = (Replay(rule for rule in rules if rule.enabled) for rules in (before, after))
+    comparison = Comparison()
+    for call in past_calls([*before, *after]):
+        if any(reads_redacted(rule, call) for rule in (*old.rules_on(call), *new.rules_on(call))):
+            comparison.redacted += 1
+            continue
+        comparison.tried += 1
+        if (was := str(old.outcome(call))) != (would_be := str(new.outcome(call))):
+            comparison.differences.append((call, was, would_be))
+    comparison.differences.reverse()
+    return comparison
 
 
 def _rivals_of(rule: Rule, replacing: int | None) -> list[Rule]:
     """The rules in force that could overrule this one. Even an allow rule can, if its condition fails."""
-    in_force = Rule.objects.filter(run=None, enabled=True)
-    rivals = in_force.filter(effect=Effect.DENY) if rule.effect != Effect.ALLOW else in_force
-    return [other for other in rivals if other.pk != replacing]
+    effects = {Effect.ALLOW: [Effect.DENY, Effect.REQUIRE, Effect.ALLOW], Effect.REQUIRE: [Effect.DENY]}
+    in_force = Rule.objects.filter(run=None, enabled=True, effect__in=effects.get(Effect(rule.effect), []))
+    return [other for other in in_force.order_by("pk") if other.pk != replacing]
 
 
-def _names_redacted(rule: Rule, request: Request) -> bool:
-    values = [*_as_asked(request).items(), *request.context.items()]
-    masked = {*request.redact, *(name for name, value in values if masking.has_mask(value))}
-    return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", rule.condition) for name in masked)
-
-
-def _as_asked(request: Request) -> dict[str, object]:
-    return request.arguments if request.original_arguments is None else request.original_arguments
-
-
-def _would_decide(rule: Rule, others: list[Rule], request: Request) -> bool:
-    if rule.effect == Effect.DENY:
-        return True
-    verdict = policy.judge(others, _as_asked(request), request.context)
-    if verdict.denied_by:
-        return False
-    return rule.effect != Effect.ALLOW or (not verdict.needs_person and _is_allowable(request) is not False)
-
-
-def _is_allowable(request: Request) -> bool | None:
-    """Whether the code's own terms let a rule approve the call, or None if that cannot be known.
-
-    The request's terms cannot say: they include those of edits, and of rules that may be gone by now.
-    """
-    if request.allowable is not None:
-        return request.allowable
-    if request.terms.takes_one_plain_approval:
-        return True
-    # An edit may have raised the risk or the quorum. In those versions, a rule raised only the quorum.
-    edited = request.original_arguments is not None
-    return None if edited or (request.rules and request.risk != Risk.HIGH) else False
+def _tally(trial: Trial, rule: Rule, call: Request, outcome: Outcome) -> None:
+    verdict = outcome.routes if rule.effect == Effect.ROUTE else outcome.verdict
+    trial.tried += 1
+    for error in (error for each, error in verdict.broken if each is rule):
+        trial.errors.append((call, error))
+        trial.held += rule.effect != Effect.ROUTE and not verdict.denied_by
+    if not any(each is rule for each in verdict.matched):
+        return
+    trial.matched += 1
+    trial.over_limit += [call] * bool(outcome.over_limit)
+    is_overruled = rule.effect == Effect.REQUIRE and verdict.denied_by
+    if outcome.is_allowed if rule.effect == Effect.ALLOW else not is_overruled:
+        trial.decided += 1
+        trial.held += rule.effect == Effect.REQUIRE
+        trial.unsure += rule.effect == Effect.ALLOW and is_allowable(call) is None
+        trial.disagreements += [call] * _people_disagreed(rule, call)
 
 
 def _people_disagreed(rule: Rule, request: Request) -> bool:

@@ -26,6 +26,7 @@ def publish_agents(agents: Sequence[Agent]) -> None:
                 "listing_error",
                 "varies_by_run",
                 "scripted",
+                "team",
                 "published_at",
             ],
         )

@@ -20,6 +20,7 @@ from hitl_console.core.drafts import Draft
 from hitl_console.core.models import Request, RequestStatus
 from hitl_console.core.requests import closing, editing, proposals
 from hitl_console.core.rules import policy
+from hitl_console.core.rules.conditions import Facts
 from hitl_console.core.runs import journal
 from hitl_console.engine import steps
 from hitl_console.engine.attempts.attempt import DENIALS_BEFORE_REFUSING, cannot_replay
@@ -164,13 +165,14 @@ class ToolCall:
             return self._follow(live)
 
         evaluation = self._evaluation(reading.shown)
-        verdict = policy.judge(rules, reading.shown, run.raw_context, reading.parsed)
+        facts = attempt.store(policy.facts_of, run, rules) if rules else Facts()
+        verdict = policy.judge(rules, reading.shown, facts, reading.parsed)
         # If the call has stored anything, `when` let it in on an earlier attempt. Do not ask now, halfway
         # through.
         let_in_before = callable(self._gate.when) and self._has_begun
         gate_asks = not let_in_before and evaluation.asks()
         is_in_doubt = run.may_have_run and self._gate.when is not False
-        if not (request or gate_asks or is_in_doubt or verdict.needs_person or verdict.denied_by):
+        if not (request or gate_asks or is_in_doubt or verdict.needs_request):
             return self._enter_read(reading.shown, reading.left_out_names)
         if attempt.was_denied_enough(self._step.digest):
             return self._not_run(DENIED_ENOUGH)
@@ -182,7 +184,7 @@ class ToolCall:
             draft = replace(draft, reason=f"{self.name} {how}.")
         elif is_in_doubt and not draft.reason:
             draft = replace(draft, reason="The database was restored while this run was unfinished.")
-        draft = replace(draft, left_out=reading.left_out_names)
+        draft = replace(draft, left_out=reading.left_out_names, is_only_for_rules=not (gate_asks or request))
         return self._follow(self._open(draft, request, will_wait=not verdict.denied_by))
 
     def _try_again(self, request: Request, earlier: "ToolCall") -> Outcome:

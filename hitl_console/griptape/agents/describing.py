@@ -25,7 +25,12 @@ logger = logging.getLogger(__name__)
 
 def describe(registration: Registration) -> Agent:
     description = inspect.getdoc(registration.factory) if inspect.isfunction(registration.factory) else ""
-    agent = Agent(name=registration.name, description=description or "", published_at=clock.now())
+    agent = Agent(
+        name=registration.name,
+        description=description or "",
+        team=registration.team,
+        published_at=clock.now(),
+    )
     no_run = scopes.NoRun()
     try:
         structure = copy_context().run(_build, registration, no_run)

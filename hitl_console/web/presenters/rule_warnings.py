@@ -62,7 +62,7 @@ class RuleWarnings:
 
 def _about_condition(condition: str) -> str:
     try:
-        conditions.compiled(condition or "true")
+        conditions.check(condition or "true")
     except conditions.ConditionError as error:
         # It was valid when it was saved, but the CEL library may have changed since.
         return str(error)

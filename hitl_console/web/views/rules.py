@@ -15,7 +15,7 @@ from hitl_console.base.db import transaction
 from hitl_console.base.errors import NotFound
 from hitl_console.core import rules
 from hitl_console.core.models import Effect, Rule, RunStatus
-from hitl_console.core.rules import policy, trial
+from hitl_console.core.rules import policy, replay, trial
 from hitl_console.web.decorators import button, form_page, page
 from hitl_console.web.forms.base import post_data, render_form
 from hitl_console.web.forms.repeats import already_sent, first_time
@@ -107,7 +107,7 @@ def _form_page(request: HttpRequest, actor: Actor, form: RuleForm, rule: Rule | 
         "rule": rule,
         "action": reverse("rule", args=[rule.pk]) if rule else reverse("new_rule"),
         "trial": tried,
-        "most_recent": trial.MOST_RECENT,
+        "most_recent": replay.MOST_RECENT,
         "suggestions": name_suggestions(),
     }
     return render_form(request, "rule.html", form, **context)

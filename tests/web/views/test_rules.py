@@ -219,8 +219,14 @@ def test_a_standing_approval_is_listed_and_revoking_it_brings_people_back(cast, 
 def test_the_manuals_conditions_hold_when_it_says():
     manual = (ROOT / "docs/operate/rules.md").read_text()
     examples = re.findall(r"^\| `([^`]*(?:args|context)\.[^`]*)` \|", manual, re.M)
-    risky = {"amount": 500.5, "to": "a@else.org", "paths": ["/tmp/a", "/etc/b"]}, {"tenant": "acme"}
-    harmless = {"amount": 500, "to": "A@Example.COM", "paths": ["/tmp/a"]}, {"tenant": "initech"}
+    risky = (
+        {"amount": 500.5, "to": "a@else.org", "paths": ["/tmp/a", "/etc/b"]},
+        conditions.Facts({"tenant": "acme"}),
+    )
+    harmless = (
+        {"amount": 500, "to": "A@Example.COM", "paths": ["/tmp/a"]},
+        conditions.Facts({"tenant": "initech"}),
+    )
     results = [
         (conditions.holds(example, *risky), conditions.holds(example, *harmless)) for example in examples
     ]
