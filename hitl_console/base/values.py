@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
 from hitl_console.base import limits
@@ -14,7 +15,8 @@ from hitl_console.base.errors import invalid_field
 
 # PostgreSQL stores no NUL, and UTF-8 has no lone surrogates.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-SECONDS_IN = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_SECONDS_IN = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_DURATION_PART = r"(\d+(?:\.\d+)?)\s*(weeks?|w|days?|d|hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s)\s*"
 
 
 def storable(text: str) -> str:
@@ -57,7 +59,7 @@ def keys_in(value: Any) -> Iterator[str]:
 
 def clean_text(text: str, field: str, *, required: bool = False, limit: int = limits.TEXT_CHARACTERS) -> str:
     """Text as a person meant it, without surrounding spaces and with plain line ends."""
-    text = text.replace("\r\n", "\n").strip()
+    text = "\n".join(line.rstrip("\r") for line in text.split("\n")).strip()
     if len(text) > limit:
         message = f"The {field} has {len(text):,} characters; the limit is {limit:,}."
         raise invalid_field(field, message, f"{field}_too_long")
@@ -132,8 +134,22 @@ def whole_numbers(value: Any) -> Any:
 
 def duration_text(span: timedelta) -> str:
     """Exactly, as an admin types it: `2d 12h`."""
-    rest, parts = span.total_seconds(), []
-    for unit, size in SECONDS_IN.items():
-        amount, rest = divmod(rest, size) if size > 1 else (round(rest, 6), 0)
-        parts += [f"{amount:g}{unit}"] if amount else []
+    rest, parts = Decimal(span // timedelta(microseconds=1)).scaleb(-6), []
+    for unit, size in _SECONDS_IN.items():
+        amount, rest = divmod(rest, size) if size > 1 else (rest, rest)
+        parts += [f"{amount.normalize():f}{unit}"] if amount else []
     return " ".join(parts)
+
+
+def duration_in(text: str) -> timedelta:
+    """Such as `90m`, `1.5 hours` or `2d 12h`. Raises ValueError, also for a number without a unit."""
+    if not re.fullmatch(f"(?:{_DURATION_PART})+", normalized(text)):
+        raise ValueError("Give a number and its unit, like 30m, 1.5h, 2d or 1w.")
+    if re.search(r"[0-9]\s*M(?![A-Za-z])", text):
+        raise ValueError("M could be minutes or months. Write m for minutes, or 30d for a month.")
+    sizes = {**_SECONDS_IN, "w": 7 * _SECONDS_IN["d"]}
+    parts = re.findall(_DURATION_PART, normalized(text))
+    microseconds = round(sum(Decimal(amount) * sizes[unit[0]] for amount, unit in parts) * 10**6)
+    if not 0 < microseconds <= limits.DURATION_DAYS * sizes["d"] * 10**6:
+        raise ValueError(f"Give a time above zero, and up to {limits.DURATION_DAYS}d.")
+    return timedelta(microseconds=microseconds)

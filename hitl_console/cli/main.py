@@ -18,6 +18,7 @@ usage: hitl-console COMMAND [--help]
   run       Start or rejoin a run from this terminal
   agent     Pause or resume an agent
   user      Add a user, or print a link to set a password
+  rules     Export the rules as YAML, or make them match a file
   token     Create an API token
   audit     Verify or export the history
   prune     Remove old journals, or erase old content

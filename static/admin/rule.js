@@ -4,9 +4,12 @@ import { isTouched } from "../js/drafts.js";
 
 const form = document.querySelector(".rule-form");
 const isChanged = (control) => Boolean(control.checked) !== Boolean(control.defaultChecked) || isTouched(control);
+const controls = () => [...form.querySelectorAll("input, textarea, select")];
+const tried = controls();
 
 function update() {
-  const isOutdated = [...form.querySelectorAll("input, textarea, select")].some(isChanged);
+  const now = controls();
+  const isOutdated = now.length !== tried.length || now.some((each) => !tried.includes(each) || isChanged(each));
   document.querySelector("#trial-result").hidden = isOutdated;
   document.querySelector("#trial-outdated").hidden = !isOutdated;
 }

@@ -21,12 +21,24 @@ from hitl_console.base.db import transaction
 from hitl_console.base.errors import NotFound
 from hitl_console.core import models, rules
 from hitl_console.core.models import Effect, Risk
+from hitl_console.core.rules.specs import BLANK, DURATIONS
 
 router = Router(tags=["Rules"])
 
-_DURATIONS = ("expires_in", "escalate_after", "use_within")
 _EFFECTS: dict[str, Any] = {"enum": Effect.values}
-_BLANK = rules.RuleSpec(name="", effect="")
+
+
+class RuleStage(Input):
+    team: str | None = Field(None, description="Null takes the teams of the stages before it.")
+    min_approvals: int | None = 1
+
+
+class Limit(Input):
+    sum: str | None = Field(None, description="CEL, such as `args.amount`. Null counts calls.")
+    per: str | None = Field(None, description="CEL, such as `context.customer`. Null keeps one total.")
+    # A float alone would round a whole number of over 15 digits.
+    max: int | float
+    window: Seconds
 
 
 class RuleChange(Input):
@@ -38,30 +50,38 @@ class RuleChange(Input):
     effect: str = Field("allow", json_schema_extra=_EFFECTS)
     agent: str | None = Field(None, description="Null matches every agent.")
     tool: str | None = Field(None, description="`Tool` or `Tool.activity`. Null matches every tool.")
-    condition: str | None = Field(None, description="CEL, on `args` and `context`.")
+    condition: str | None = Field(
+        None, description="CEL, on `args`, `context`, `requester`, `on_behalf_of` and `now`."
+    )
     enabled: bool | None = True
     feedback: str | None = Field(None, description="What a deny rule tells the model.")
     team: str | None = None
     min_approvals: int | None = 1
+    stages: list[RuleStage] | None = Field(None, description="In place of `team` and `min_approvals`.")
     expires_in: Seconds | None = None
     escalate_to: str | None = None
     escalate_after: Seconds | None = None
     risk: str | None = Field(None, description="`low`, `medium` or `high`. It only raises a call's risk.")
     use_within: Seconds | None = None
     forbid_self_approval: bool | None = False
+    limits: list[Limit] | None = None
+    spot_check: float | None = Field(0, description="The share of its calls that go to a person anyway.")
 
     def apply_to(self, spec: rules.RuleSpec) -> rules.RuleSpec:
         changes = {name: getattr(self, name) for name in self.model_fields_set}
         for name, value in changes.items():
-            if name in _DURATIONS:
+            if name in DURATIONS:
                 changes[name] = duration(value)
             elif value is None:
-                changes[name] = getattr(_BLANK, name)
+                changes[name] = getattr(BLANK, name)
+            elif isinstance(value, list):
+                changes[name] = [each.to_kwargs() for each in value]
         return replace(spec, **changes)
 
 
 class NewRule(RuleChange):
-    """Only a require rule takes `team` and the fields after it."""
+    """A require rule takes the fields from `team` to `forbid_self_approval`, an allow rule takes `limits`
+    and `spot_check`, and a route needs `team`."""
 
     model_config = example(
         name="Large refunds", effect="require", tool="refund", condition="args.amount > 500", min_approvals=2
@@ -82,12 +102,15 @@ class Rule(BaseModel):
     feedback: str | None
     team: str | None
     min_approvals: int
+    stages: list[RuleStage]
     expires_in: float | None
     escalate_to: str | None
     escalate_after: float | None
     risk: Risk | None
     use_within: float | None
     forbid_self_approval: bool
+    limits: list[Limit]
+    spot_check: float
     run_id: UUID | None = Field(description="Set for a standing approval, which holds for that run only.")
     created_at: datetime
 
@@ -108,7 +131,7 @@ def create_rule(
     request: ApiRequest, response: HttpResponse, body: NewRule, key: IdempotencyKey = None
 ) -> Rule:
     def create() -> models.Rule:
-        return rules.create_rule(actor=request.auth, spec=body.apply_to(_BLANK))
+        return rules.create_rule(actor=request.auth, spec=body.apply_to(BLANK))
 
     return _serialize_rule(create_idempotently(request, response, key, create, _find))
 
@@ -120,7 +143,7 @@ def get_rule(request: ApiRequest, rule_id: int) -> Rule:
 
 @router.put("/rules/{rule_id}", response=Rule)
 def replace_rule(request: ApiRequest, rule_id: int, body: NewRule) -> Rule:
-    return _serialize_rule(rules.change_rule(actor=request.auth, rule_id=rule_id, spec=body.apply_to(_BLANK)))
+    return _serialize_rule(rules.change_rule(actor=request.auth, rule_id=rule_id, spec=body.apply_to(BLANK)))
 
 
 @router.patch("/rules/{rule_id}", response=Rule)
@@ -154,10 +177,16 @@ def _find(actor: Actor, rule_id: int) -> models.Rule:
 
 def _serialize_rule(row: models.Rule) -> Rule:
     texts = ("agent", "tool", "condition", "feedback", "team", "escalate_to", "risk")
-    spans = {name: getattr(row, name) for name in _DURATIONS}
+    spans = {name: getattr(row, name) for name in DURATIONS}
     return serialize(
         Rule,
         row,
         **{name: getattr(row, name) or None for name in texts},
         **{name: span.total_seconds() if span else None for name, span in spans.items()},
+        stages=[RuleStage(**stage | {"team": stage["team"] or None}) for stage in row.stages],
+        limits=[_serialize_limit(**limit) for limit in row.limits],
     )
+
+
+def _serialize_limit(sum: str, per: str, max: str, window: int) -> Limit:
+    return Limit(sum=sum or None, per=per or None, max=float(max) if "." in max else int(max), window=window)

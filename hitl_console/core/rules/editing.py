@@ -2,8 +2,7 @@
 
 import secrets
 from copy import copy
-from dataclasses import asdict, dataclass, field, fields, replace
-from datetime import timedelta
+from dataclasses import asdict
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -12,55 +11,17 @@ from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.audit import log
 from hitl_console.base import clock
-from hitl_console.base.db import transaction
+from hitl_console.base.db import connection, transaction
 from hitl_console.base.errors import Invalid, NotFound, invalid_field
-from hitl_console.base.values import check_duration, clean_name, clean_text, normalized
+from hitl_console.base.values import normalized
 from hitl_console.core import access
-from hitl_console.core.models import Effect, Request, Risk, Rule, Source
+from hitl_console.core.models import Effect, Request, Rule, Source
 from hitl_console.core.models.rules import requirement_changed
-from hitl_console.core.rules import budgets, conditions, limits
-from hitl_console.core.terms import clean_stages, declared_terms
+from hitl_console.core.rules import budgets
+from hitl_console.core.rules.specs import RuleSpec, checked, described, spec_of
 
-# What a require rule can add to a request's terms.
-TERM_FIELDS = (
-    *("team", "min_approvals", "stages", "expires_in", "escalate_to", "escalate_after"),
-    *("risk", "use_within", "forbid_self_approval"),
-)
-# Each of these fields goes only with the effects that list it.
-FIELDS_OF: dict[str, tuple[str, ...]] = {
-    Effect.ALLOW: ("limits", "spot_check"),
-    Effect.REQUIRE: TERM_FIELDS,
-    Effect.ROUTE: ("team",),
-    Effect.DENY: (),
-}
-
-
-@dataclass(frozen=True)
-class RuleSpec:
-    """A rule as an admin states it."""
-
-    name: str
-    effect: str
-    agent: str = ""
-    tool: str = ""
-    condition: str = ""
-    enabled: bool = True
-    feedback: str = ""
-    team: str = ""
-    min_approvals: int = 1
-    expires_in: timedelta | None = None
-    escalate_to: str = ""
-    escalate_after: timedelta | None = None
-    risk: str = ""
-    use_within: timedelta | None = None
-    forbid_self_approval: bool = False
-    stages: list[dict[str, Any]] = field(default_factory=list)
-    limits: list[dict[str, Any]] = field(default_factory=list)
-    spot_check: float = 0.0
-
-
-def spec_of(rule: Rule) -> RuleSpec:
-    return RuleSpec(**{each.name: getattr(rule, each.name) for each in fields(RuleSpec)})
+# With an xid, base/stalls.py can end a frozen holder. The number spells "hitlrule".
+_LOCK_RULES = "SELECT txid_current(), pg_advisory_xact_lock(7523672661624712293)"
 
 
 def visible_rules(actor: Actor) -> QuerySet[Rule]:
@@ -74,7 +35,7 @@ def visible_rules(actor: Actor) -> QuerySet[Rule]:
 
 def draft_rule(spec: RuleSpec) -> Rule:
     """The checked rule, not yet saved."""
-    return Rule(**asdict(_clean(spec)))
+    return Rule(**asdict(checked(spec)))
 
 
 def create_rule(*, actor: Actor, spec: RuleSpec) -> Rule:
@@ -82,6 +43,7 @@ def create_rule(*, actor: Actor, spec: RuleSpec) -> Rule:
     rule = draft_rule(spec)
     rule.created_by_id = actor.user_id
     with transaction():
+        lock_rules()
         _save(rule)
         _record("rule.created", actor, rule, {"after": _described(rule)})
     return rule
@@ -95,7 +57,7 @@ def change_rule(*, actor: Actor, rule_id: int, spec: RuleSpec) -> Rule:
             raise Invalid("standing_approval", "A standing approval cannot be changed, only revoked.")
         before = _described(rule)
         _follow_route(rule)
-        for name, value in asdict(_clean(spec)).items():
+        for name, value in asdict(checked(spec)).items():
             setattr(rule, name, value)
         _save(rule)
         budgets.count_past_calls(rule, before["limits"])
@@ -141,17 +103,33 @@ def grant_standing_approval(actor: Actor, request: Request) -> None:
     _record("rule.created", actor, rule, {"after": _described(rule)})
 
 
+def lock_rules() -> None:
+    """Inside a transaction. Changes of rules take turns, as no row's lock guards a name that is still free.
+
+    Calls and decisions never wait for this. On SQLite, all transactions take turns.
+    """
+    if connection().vendor == "postgresql":
+        connection().read([(_LOCK_RULES, [])])
+
+
 def lock_rule(actor: Actor, rule_id: int) -> Rule:
     """Inside a transaction. Take this before reading a rule in order to change it."""
+    lock_rules()
     if rule := visible_rules(actor).select_for_update(of=["self"]).filter(pk=rule_id).first():
         return rule
     raise NotFound("rule")
 
 
+def require_free_name(name: str, rule_id: int | None) -> None:
+    if other := Rule.objects.filter(key=normalized(name)).exclude(pk=rule_id).first():
+        raise invalid_field(
+            "name", f"Another rule is called “{other.name}”. Choose a new name.", "name_taken"
+        )
+
+
 def _save(rule: Rule) -> None:
+    require_free_name(rule.name, rule.pk)
     rule.key = normalized(rule.name)
-    if Rule.objects.filter(key=rule.key).exclude(pk=rule.pk).exists():
-        raise invalid_field("name", f"Another rule is called {rule.name!r}.", "name_taken")
     if rule.limits and not rule.budget_secret:
         rule.budget_secret = secrets.token_hex()
     binds = rule.enabled and rule.effect == Effect.REQUIRE
@@ -167,64 +145,8 @@ def _follow_route(rule: Rule) -> None:
         requirement_changed.send(Rule, rule=copy(rule))
 
 
-def _clean(spec: RuleSpec) -> RuleSpec:
-    terms = declared_terms(
-        risk=spec.risk.strip() or Risk.LOW,
-        team=spec.team,
-        min_approvals=spec.min_approvals,
-        stages=spec.stages,
-        expires_in=spec.expires_in,
-        use_within=spec.use_within,
-    )
-    check_duration(spec.escalate_after, "escalate_after")
-    clean = replace(
-        spec,
-        name=clean_name(spec.name, "name", required=True),
-        effect=normalized(spec.effect),
-        agent=clean_name(spec.agent, "agent"),
-        tool=clean_name(spec.tool, "tool"),
-        condition=clean_text(spec.condition, "condition", limit=conditions.CHARACTERS),
-        feedback=clean_text(spec.feedback, "feedback"),
-        team=normalized(spec.team),
-        expires_in=terms.expires_in,
-        escalate_to=clean_name(normalized(spec.escalate_to), "escalate_to"),
-        risk=normalized(spec.risk),
-        use_within=terms.use_within,
-        stages=clean_stages(spec.stages),
-        limits=limits.clean(spec.limits),
-    )
-    if clean.effect not in Effect.values:
-        raise invalid_field("effect", "The effect must be allow, require, deny or route.")
-    for name in ("agent", "tool"):
-        if "*" in getattr(clean, name):
-            raise invalid_field(
-                name, f"Rules have no wildcards. Leave the {name} empty to match every {name}."
-            )
-    if bool(clean.escalate_to) != bool(clean.escalate_after):
-        raise invalid_field("escalate_to", "An escalation needs both a team and a time.")
-    if not 0 <= clean.spot_check <= 1:
-        raise invalid_field(
-            "spot_check", "spot_check is a share from 0 to 1, such as 0.05 for one in twenty."
-        )
-    if clean.effect == Effect.ROUTE and not clean.team:
-        raise invalid_field("team", "A route needs a team.")
-    for effect, whose in ((Effect.REQUIRE, "a require"), (Effect.ALLOW, "an allow")):
-        foreign = (name for name in FIELDS_OF[effect] if name not in FIELDS_OF[clean.effect])
-        if given := [name for name in foreign if getattr(clean, name) != getattr(RuleSpec("", ""), name)]:
-            raise invalid_field("effect", f"Only {whose} rule takes {', '.join(given)}.")
-    try:
-        if clean.condition:
-            conditions.check(clean.condition)
-    except conditions.ConditionError as error:
-        raise invalid_field("condition", str(error), "invalid_condition") from None
-    return clean
-
-
 def _described(rule: Rule) -> dict[str, Any]:
-    return {
-        name: value.total_seconds() if isinstance(value, timedelta) else value
-        for name, value in asdict(spec_of(rule)).items()
-    }
+    return described(spec_of(rule))
 
 
 def _record(kind: str, actor: Actor, rule: Rule, data: dict[str, Any]) -> None:

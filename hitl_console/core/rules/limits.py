@@ -15,7 +15,7 @@ from hitl_console.core.rules.arithmetic import decimal_in, number_in
 from hitl_console.core.rules.comparisons import ADVICE
 
 _FIELDS = ("sum", "per", "max", "window")
-_MOST_LIMITS = 10
+MOST_LIMITS = 10
 _MOST_DIGITS = 30
 
 
@@ -80,8 +80,8 @@ def spelled(amount: Fraction) -> str:
 
 def clean(given: Any) -> list[dict[str, Any]]:
     """As they are stored. An error's field is a path, such as `limits.0.max`."""
-    if not isinstance(given, list | tuple) or len(given) > _MOST_LIMITS:
-        raise invalid_field("limits", f"limits must be a list of at most {_MOST_LIMITS} limits.")
+    if not isinstance(given, list | tuple) or len(given) > MOST_LIMITS:
+        raise invalid_field("limits", f"limits must be a list of at most {MOST_LIMITS} limits.")
     cleaned = [_clean_one(each, f"limits.{place}") for place, each in enumerate(given)]
     counted = [(each["sum"], each["per"], each["window"]) for each in cleaned]
     for place, each in enumerate(counted):

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
+from hitl_console.core import parts
 from hitl_console.core.models import Effect, Request, RequestStatus, Rule
 from hitl_console.core.rules import policy
-from hitl_console.core.rules.editing import RuleSpec, draft_rule
+from hitl_console.core.rules.editing import draft_rule
 from hitl_console.core.rules.replay import Outcome, Replay, is_allowable, past_calls, reads_redacted
+from hitl_console.core.rules.specs import RuleSpec
 
 
 @dataclass
@@ -23,6 +25,7 @@ class Trial:
     spot_checked: int = 0  # about so many of those decided would go to a person anyway
     # Each list has the latest first.
     over_limit: list[Request] = field(default_factory=list)  # matched, but held by a limit of any rule
+    moved: list[Request] = field(default_factory=list)  # those that a route would have given its team
     disagreements: list[Request] = field(default_factory=list)
     errors: list[tuple[Request, str]] = field(default_factory=list)
 
@@ -43,7 +46,8 @@ def try_rule(*, actor: Actor, spec: RuleSpec, replacing: int | None = None) -> T
             # It uses up a limit that this rule's calls may share.
             replay.outcome(call)
     trial.spot_checked = round(trial.decided * rule.spot_check)
-    for found in (trial.over_limit, trial.disagreements, trial.errors):
+    trial.moved = [call for call in parts.load(trial.moved) if _would_move(rule, call)]
+    for found in (trial.over_limit, trial.moved, trial.disagreements, trial.errors):
         found.reverse()
     return trial
 
@@ -89,6 +93,7 @@ def _tally(trial: Trial, rule: Rule, call: Request, outcome: Outcome) -> None:
     if not any(each is rule for each in verdict.matched):
         return
     trial.matched += 1
+    trial.moved += [call] * (rule.effect == Effect.ROUTE and not call.automatic)
     trial.over_limit += [call] * bool(outcome.over_limit)
     is_overruled = rule.effect == Effect.REQUIRE and verdict.denied_by
     if outcome.is_allowed if rule.effect == Effect.ALLOW else not is_overruled:
@@ -96,6 +101,11 @@ def _tally(trial: Trial, rule: Rule, call: Request, outcome: Outcome) -> None:
         trial.held += rule.effect == Effect.REQUIRE
         trial.unsure += rule.effect == Effect.ALLOW and is_allowable(call) is None
         trial.disagreements += [call] * _people_disagreed(rule, call)
+
+
+def _would_move(route: Rule, call: Request) -> bool:
+    names_team = any(stage.teams and not stage.turn for stage in call.stages)
+    return not names_team and not any(route.team in stage.routed_to for stage in call.stages)
 
 
 def _people_disagreed(rule: Rule, request: Request) -> bool:

@@ -13,20 +13,25 @@ _MAX_CHARACTERS = 400
 
 
 def parse_integer(raw: str) -> int:
-    number = _parse(raw)
+    number = parse_decimal(raw)
     if number != number.to_integral_value():
         raise ValueError("This takes a whole number.")
     return int(number)
 
 
 def parse_float(raw: str) -> float:
-    number = _parse(raw)
+    number = parse_decimal(raw)
     if Decimal(repr(float(number))) != number:
         raise ValueError("This has more digits than can be kept exactly. Use 15 at most.")
     return float(number)
 
 
-def _parse(raw: str) -> Decimal:
+def unambiguous(number: str) -> str:
+    """A stored number, spelled so that it is not refused when it comes back."""
+    return f"{number}0" if _AMBIGUOUS.fullmatch(number) else number
+
+
+def parse_decimal(raw: str) -> Decimal:
     text = "".join(str(unicodedata.decimal(c, c)) for c in raw.strip().translate(_TO_ASCII))
     shape = _NUMBER.fullmatch(text) if len(text) <= _MAX_CHARACTERS else None
     if not shape:

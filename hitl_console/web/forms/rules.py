@@ -1,56 +1,64 @@
 """The form for creating and editing a rule."""
 
-import re
+from dataclasses import asdict
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any
+from urllib.parse import urlencode
 
 from django import forms
+from django.http import QueryDict
+from django.urls import reverse
 
-from hitl_console.base import limits
-from hitl_console.base.values import SECONDS_IN, duration_text, normalized
-from hitl_console.core.models import Effect, Risk
-from hitl_console.core.rules import RuleSpec
-from hitl_console.core.rules.editing import TERM_FIELDS
-from hitl_console.web.forms.base import team_choices, text_field
-from hitl_console.web.forms.changes import ChangeForm
+from hitl_console.base.limits import STAGES
+from hitl_console.core.models import Effect, Risk, Rule
+from hitl_console.core.rules import specs
+from hitl_console.core.rules.limits import MOST_LIMITS
+from hitl_console.core.rules.specs import FIELDS_OF, RuleSpec
+from hitl_console.web.forms.base import Form, team_choices, text_field
+from hitl_console.web.forms.quantities import AmountField, DurationField, ShareField
+from hitl_console.web.forms.rows import RowsField, RowsForm
 
-_UNITS = {**SECONDS_IN, "w": 7 * SECONDS_IN["d"]}
-_PART = r"(\d+(?:\.\d+)?)\s*(weeks?|w|days?|d|hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s)\s*"
 # The page shows these fields only while their effect is chosen.
-_FIELDS_OF = {
-    Effect.REQUIRE: TERM_FIELDS,
-    Effect.DENY: ("feedback",),
-}
+_SHOWN_FOR = FIELDS_OF | {Effect.DENY: ("feedback",)}
+_CODE: dict[str, Any] = {"class": "mono", "spellcheck": "false"}
 
 
-class DurationField(forms.CharField):
-    """A length of time such as `90m`, `1.5 hours` or `2d 12h`. A number without a unit is refused."""
-
-    def to_python(self, value: Any) -> Any:
-        text = normalized(value or "")
-        if not text:
-            return None
-        if not re.fullmatch(f"(?:{_PART})+", text):
-            raise forms.ValidationError("Give a number and its unit, like 30m, 1.5h, 2d or 1w.")
-        seconds = sum(float(amount) * _UNITS[unit[0]] for amount, unit in re.findall(_PART, text))
-        if not 1 <= seconds <= limits.DURATION_DAYS * SECONDS_IN["d"]:
-            raise forms.ValidationError(f"Give a time from 1s to {limits.DURATION_DAYS}d.")
-        return timedelta(seconds=seconds)
-
-    def prepare_value(self, value: Any) -> Any:
-        return duration_text(value) if isinstance(value, timedelta) else value
+def _approvals_field() -> forms.IntegerField:
+    # A browser silently refuses to send a form whose hidden type="number" input holds something else.
+    widget = forms.TextInput({"inputmode": "numeric", "autocomplete": "off"})
+    return forms.IntegerField(label="Approvals", initial=1, required=False, widget=widget)
 
 
-class RuleForm(ChangeForm):
+def _offer_teams(field: forms.BoundField, nobody: str, teams: list[tuple[str, str]]) -> None:
+    # A rule may name a team that does not exist yet. Saving must not drop it.
+    named = {team: team for team in ("", field.initial or "", field.value() or "")}
+    field.field.widget.choices = (named | dict(teams) | {"": nobody}).items()
+
+
+class StageForm(Form):
+    team = forms.CharField(label="Next team", required=False, widget=forms.Select)
+    min_approvals = _approvals_field()
+
+
+class LimitForm(Form):
+    max = AmountField(label="At most", required=False)
+    sum = text_field("Of", placeholder="calls", **_CODE)
+    window = DurationField(label="In any", required=False)
+    per = text_field("For each", placeholder="one total for all", **_CODE)
+
+
+class RuleForm(RowsForm):
+    """`team` and `min_approvals` are the first stage, and `stages` has those that follow."""
+
     name = text_field("Name", required=True, placeholder="Large refunds need finance")
     agent = text_field("Agent", "Empty matches every agent.", list="agents")
     tool = text_field("Tool", "Tool or Tool.activity, or empty for all.", list="tools")
     condition = forms.CharField(
         required=False,
-        help_text="CEL on args and context. Empty matches every call. 599 / 100 is 5; 599 / 100.0 is 5.99.",
-        widget=forms.Textarea(
-            {"rows": 2, "class": "mono", "spellcheck": "false", "placeholder": "args.amount > 500"}
-        ),
+        help_text="CEL on args, context, requester.name, requester.teams, on_behalf_of and now, "
+        'as in now.getHours("Europe/Berlin") >= 9. Empty matches every call.',
+        widget=forms.Textarea({"rows": 2, "placeholder": "args.amount > 500", **_CODE}),
     )
     effect = forms.ChoiceField(
         label="Then",
@@ -60,18 +68,13 @@ class RuleForm(ChangeForm):
             (Effect.REQUIRE, "Require people to approve it"),
             (Effect.DENY, "Deny it"),
             (Effect.ALLOW, "Allow it, if it takes one approval and is below high risk"),
+            (Effect.ROUTE, "Route it, if it needs a person and names nobody"),
         ],
     )
     feedback = text_field("Feedback for the agent", "The model reads this, word for word.")
     team = forms.CharField(required=False, widget=forms.Select)
-    min_approvals = forms.IntegerField(
-        label="Approvals",
-        initial=1,
-        required=False,
-        help_text="From different people.",
-        # A browser silently refuses to send a form whose hidden type="number" input holds something else.
-        widget=forms.TextInput({"inputmode": "numeric", "autocomplete": "off"}),
-    )
+    min_approvals = _approvals_field()
+    stages = RowsField(StageForm, label="Later stages", most=STAGES - 1, first=1)
     expires_in = DurationField(label="Deadline", required=False, help_text="Like 2h. Expiry denies.")
     escalate_to = forms.CharField(label="Escalate to", required=False, widget=forms.Select)
     escalate_after = DurationField(label="Escalate after", required=False, help_text="Like 4h.")
@@ -87,22 +90,67 @@ class RuleForm(ChangeForm):
     forbid_self_approval = forms.BooleanField(
         label="Whoever started it, or whom it is for, cannot approve", required=False
     )
+    limits = RowsField(LimitForm, label="Limits", most=MOST_LIMITS)
+    spot_check = ShareField(
+        label="Spot checks", required=False, help_text="Like 5% or 1 in 20. So many go to a person anyway."
+    )
     enabled = forms.BooleanField(label="Switched on", initial=True, required=False)
 
     def __init__(self, data: Any, initial: dict[str, Any]) -> None:
         super().__init__(data, initial=initial)
-        teams = dict(team_choices())
-        for name, nobody in (("team", "Any operator"), ("escalate_to", "No escalation")):
-            # A rule made through the API may name a team that does not exist yet. Saving must not drop it.
-            named = {team: team for team in ("", initial.get(name, ""), self.data.get(name, ""))}
-            self.fields[name].widget.choices = (named | teams | {"": nobody}).items()
+        self._teams = team_choices()
+        _offer_teams(self["team"], "No particular team", self._teams)
+        _offer_teams(self["escalate_to"], "No escalation", self._teams)
+
+    def prepare_row(self, row: Form) -> None:
+        if isinstance(row, StageForm):
+            _offer_teams(row["team"], "The same teams as before", self._teams)
 
     def clean(self) -> None:
-        """Ignore the fields that the page hides for the chosen effect, and any mistakes in them."""
-        for effect, names in _FIELDS_OF.items():
-            for name in names if effect != self.cleaned_data.get("effect") else ():
-                self.cleaned_data.pop(name, None)
-                self.errors.pop(name, None)
+        """Show every mistake at once, but none in the fields that the page hides for the chosen effect."""
+        shown = _SHOWN_FOR.get(self.cleaned_data.get("effect", ""), ())
+        for name in {name for names in _SHOWN_FOR.values() for name in names} - {*shown}:
+            self.cleaned_data.pop(name, None)
+            self.errors.pop(name, None)
+        unread = {*self.errors, *self.clean_rows()}
+        for path, message in specs.mistakes_in(self.spec(), unread).items():
+            self.add_error_at(_on_page(path), message)
+
+    def warn(self, warnings: dict[str, str]) -> None:
+        self.warnings |= {_on_page(path): warning for path, warning in warnings.items()}
 
     def spec(self) -> RuleSpec:
-        return RuleSpec(**{name: value for name, value in self.cleaned_data.items() if value is not None})
+        values = {name: value for name, value in self.cleaned_data.items() if value is not None}
+        if values.get("stages"):
+            first = {name: values.pop(name) for name in ("team", "min_approvals") if name in values}
+            values["stages"] = [first, *values["stages"]]
+        return RuleSpec(**{"name": "", "effect": "", **values})
+
+
+def values_of(rule: Rule | RuleSpec) -> dict[str, Any]:
+    first, *later = specs.stages_of(rule)
+    limits = [
+        limit | {"max": Decimal(limit["max"]), "window": timedelta(seconds=limit["window"])}
+        for limit in rule.limits
+    ]
+    return asdict(specs.spec_of(rule)) | first | {"stages": later, "limits": limits}
+
+
+def prefilled_form(query: QueryDict) -> RuleForm:
+    """A new rule's form, with the fields that its address gives. With `try`, it is as if sent."""
+    data = query.copy()
+    for name, value in (("effect", Effect.REQUIRE), ("min_approvals", "1"), ("enabled", "on")):
+        data.setdefault(name, value)
+    form = RuleForm(data, {})
+    return form if "try" in query else RuleForm(None, {name: form[name].data for name in form.fields})
+
+
+def trial_address(spec: RuleSpec) -> str:
+    """The form for a new rule, filled in and tried."""
+    inputs = RuleForm(None, values_of(specs.checked(spec))).inputs()
+    given = {name: text for name, text in inputs.items() if text or name == "enabled"}
+    return f"{reverse('new_rule')}?{urlencode(given | {'try': 1})}#trial"
+
+
+def _on_page(path: str) -> str:
+    return path.removeprefix("stages.0.")

@@ -16,7 +16,7 @@ _TONES = {
     "good": ("approved", "approve", "answered", "answer", "succeeded", "allow", "alive", "delivered"),
     "bad": ("denied", "deny", "failed", "high"),
     "warn": ("pending", "waiting", "unknown", "require", "medium"),
-    "info": ("running", "queued"),
+    "info": ("running", "queued", "route"),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
 

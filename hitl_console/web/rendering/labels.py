@@ -2,6 +2,7 @@
 
 import json
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
@@ -27,3 +28,10 @@ def duration(length: timedelta | float | None) -> str:
     parts = [(minutes // 1440, "d"), (minutes // 60 % 24, "h"), (minutes % 60, "m"), (int(seconds % 60), "s")]
     first = next(index for index, (amount, _) in enumerate(parts) if amount)
     return " ".join(f"{amount}{unit}" for amount, unit in parts[first : first + 2] if amount)
+
+
+def share_text(share: float) -> str:
+    """Exactly: `5%`, or `1 in 3` where a percentage would be long."""
+    percent = f"{(Decimal(repr(share)) * 100).normalize():f}%"
+    one_in = round(1 / share) if share > 1e-9 else 1
+    return f"1 in {one_in}" if len(percent) > 6 and 1 / one_in == share else percent

@@ -1,7 +1,6 @@
 """The Rules pages: rules and standing approvals."""
 
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 from django.contrib import messages
 from django.db.models import F
@@ -12,18 +11,20 @@ from django.urls import reverse
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.base.db import transaction
-from hitl_console.base.errors import NotFound
+from hitl_console.base.errors import Invalid, NotFound
 from hitl_console.core import rules
 from hitl_console.core.models import Effect, Rule, RunStatus
-from hitl_console.core.rules import policy, replay, trial
+from hitl_console.core.rules import replay, trial
+from hitl_console.core.rules.editing import draft_rule
 from hitl_console.web.decorators import button, form_page, page
 from hitl_console.web.forms.base import post_data, render_form
 from hitl_console.web.forms.repeats import already_sent, first_time
-from hitl_console.web.forms.rules import RuleForm
+from hitl_console.web.forms.rules import RuleForm, prefilled_form, values_of
+from hitl_console.web.presenters import rule_rows
 from hitl_console.web.presenters.rule_warnings import RuleWarnings
-from hitl_console.web.presenters.suggestions import known_calls, name_suggestions
+from hitl_console.web.presenters.suggestions import name_suggestions
 
-_PRECEDENCE = [Effect.DENY, Effect.REQUIRE, Effect.ALLOW]
+_PRECEDENCE = [Effect.DENY, Effect.REQUIRE, Effect.ALLOW, Effect.ROUTE]
 
 
 @page()
@@ -36,7 +37,7 @@ def rule_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     lasting = sorted(visible.filter(run=None), key=lambda rule: _PRECEDENCE.index(Effect(rule.effect)))
     warnings = RuleWarnings()
     context = {
-        "rules": [(rule, warnings.about(rule).values()) for rule in lasting],
+        "rules": [rule_rows.row_of(rule, warnings) for rule in lasting],
         "standing": standing.select_related("created_by")
         .annotate(run_status=F("run__status"))
         .order_by(F("run__finished_at").desc(nulls_first=True), "-pk"),
@@ -46,8 +47,9 @@ def rule_list(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @form_page(Role.ADMIN)
 def add_rule(request: HttpRequest, actor: Actor) -> HttpResponse:
-    prefilled = {name: request.GET[name] for name in ("agent", "tool", "effect") if name in request.GET}
-    form = RuleForm(post_data(request), prefilled)
+    if request.method != "POST":
+        return _form_page(request, actor, prefilled_form(request.GET), None)
+    form = RuleForm(request.POST, {})
     if form.is_valid() and "try" not in request.POST:
         with form.catch_problems():
             with first_time(request, actor) as is_first:
@@ -63,15 +65,15 @@ def change_rule(request: HttpRequest, actor: Actor, rule_id: int) -> HttpRespons
     rule = rules.visible_rules(actor).filter(pk=rule_id, run=None).first()
     if rule is None and "opened_with" not in request.POST:
         raise NotFound("rule")
-    form = RuleForm(post_data(request), _values_of(rule) if rule else {})
+    form = RuleForm(post_data(request), values_of(rule) if rule else {})
     if rule is None:
         form.add_error(None, "This rule was deleted after you opened it. Save again to make it a new rule.")
     elif form.is_valid() and "try" not in request.POST:
         with form.catch_problems():
             with transaction():
-                before = _values_of(rules.lock_rule(actor, rule_id))
+                before = values_of(rules.lock_rule(actor, rule_id))
                 changed = rules.change_rule(actor=actor, rule_id=rule_id, spec=form.spec())
-                form.require_no_overwrite(before, _values_of(changed))
+                form.require_no_overwrite(before, values_of(changed))
             return _saved(request, changed)
     return _form_page(request, actor, form, rule)
 
@@ -91,18 +93,18 @@ def delete_rule(request: HttpRequest, actor: Actor, rule_id: int) -> HttpRespons
     return redirect("rules")
 
 
-def _values_of(rule: Rule) -> dict[str, Any]:
-    return asdict(rules.spec_of(rule))
-
-
 def _form_page(request: HttpRequest, actor: Actor, form: RuleForm, rule: Rule | None) -> HttpResponse:
     tried = None
     if form.is_valid():
         with form.catch_problems():
             tried = trial.try_rule(actor=actor, spec=form.spec(), replacing=rule.pk if rule else None)
-            form.warnings = RuleWarnings().about(form.spec())
+            form.warn(RuleWarnings().about(draft_rule(form.spec())))
+        try:
+            rules.require_free_name(form.spec().name, rule.pk if rule else None)
+        except Invalid as taken:
+            form.warn(taken.fields)
     elif rule and not form.is_bound:
-        form.warnings = RuleWarnings().about(rule)
+        form.warn(RuleWarnings().about(rule))
     context = {
         "rule": rule,
         "action": reverse("rule", args=[rule.pk]) if rule else reverse("new_rule"),
@@ -115,12 +117,6 @@ def _form_page(request: HttpRequest, actor: Actor, form: RuleForm, rule: Rule | 
 
 def _saved(request: HttpRequest, rule: Rule) -> HttpResponse:
     messages.success(request, f"“{rule.name}” is {'in force' if rule.enabled else 'switched off'}.")
-    names_something = rule.enabled and (rule.agent or rule.tool)
-    if names_something and not any(policy.covers(rule, *call) for call in known_calls()):
-        messages.warning(
-            request,
-            "It matches no registered tool. Unless the agent runs elsewhere, check the names.",
-        )
-    for warning in RuleWarnings().about(rule).values() if rule.enabled else ():
+    for warning in RuleWarnings().on_saving(rule):
         messages.warning(request, warning)
     return redirect("rules")

@@ -55,7 +55,7 @@ def test_a_mistake_is_named_beside_its_field_and_the_draft_stays(cast):
         ("expires_in", "30", "its unit"),
         ("expires_in", "1,5h", "its unit"),
         ("expires_in", "1 month", "its unit"),
-        ("expires_in", "9" * 400 + "d", "from 1s"),
+        ("expires_in", "9" * 400 + "d", "up to 3650d"),
         ("min_approvals", "0", "from 1 to"),
         ("tool", "Billing.*", "no wildcards"),
         ("escalate_to", "finance", "both a team and a time"),
@@ -72,7 +72,7 @@ def test_a_mistake_in_a_field_that_the_effect_hides_does_not_stop_the_save(cast)
     hidden = {"expires_in": "30", "escalate_after": "soon", "min_approvals": "two", "escalate_to": "legal"}
     client = client_of(cast.user("ada"))
     client.post("/rules/new/", {**DRAFT, **hidden, "effect": "deny"})
-    client.post("/rules/new/", {**DRAFT, "feedback": "a\x00b"})
+    client.post("/rules/new/", {**DRAFT, "name": "Other", "feedback": "a\x00b"})
     saved = Rule.objects.order_by("pk").values_list("effect", "expires_in", "min_approvals", "feedback")
     assert list(saved) == [("deny", None, 1, ""), ("require", None, 1, "")]
 
