@@ -1,9 +1,12 @@
 """The console's database connection, and transactions that write audit events last and send hints after."""
 
+import fcntl
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from django.apps import apps
@@ -21,7 +24,6 @@ class _Work(threading.local):
 
 
 _work = _Work()
-# Threads take turns at this lock. SQLite's own busy handler sleeps and retries, which starves some of them.
 _sqlite_writer = threading.Lock()
 
 
@@ -64,7 +66,7 @@ def transaction() -> Iterator[None]:
     takes_turn = db.vendor == "sqlite" and not db.in_atomic_block
     _work.before, _work.after = {}, {}
     try:
-        with _sqlite_writer if takes_turn else nullcontext(), django_transaction.atomic(db.alias):
+        with _turn_to_write(db) if takes_turn else nullcontext(), django_transaction.atomic(db.alias):
             yield
             for flush, items in _work.before.items():
                 flush(items)
@@ -73,6 +75,19 @@ def transaction() -> Iterator[None]:
     # In reverse, so that wake-ups go out before the log lines, which were queued first.
     for flush, items in reversed(_work.after.items()):
         django_transaction.on_commit(partial(flush, items), db.alias)
+
+
+@contextmanager
+def _turn_to_write(db: Any) -> Iterator[None]:
+    """SQLite's own busy handler sleeps and retries, so one busy thread or process starves the others."""
+    with _sqlite_writer:
+        # Not the file itself: closing that would drop SQLite's own locks.
+        folder = os.open(Path(db.settings_dict["NAME"]).parent, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(folder)
 
 
 def in_transaction() -> bool:
