@@ -13,15 +13,16 @@ class CoreConfig(AppConfig):
         from hitl_console.core.models.rules import requirement_changed
 
         post_migrate.connect(_install_inbox_copy, sender=self)
-        access_changed.connect(_end_lapsed_assignments)
+        access_changed.connect(_follow_access)
         requirement_changed.connect(_bind_open_requests)
 
 
-def _end_lapsed_assignments(user: Any, **_: Any) -> None:
+def _follow_access(user: Any, **_: Any) -> None:
     # Late, so that a command which never touches a request starts without loading the rules.
-    from hitl_console.core.requests import assignments
+    from hitl_console.core.requests import assignments, counting
 
     assignments.end_lapsed_of(user)
+    counting.count_again_for(user)
 
 
 def _bind_open_requests(rule: Any, **_: Any) -> None:

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
+from hitl_console import hints
 from hitl_console.accounts.actors import Actor, actor_for
+from hitl_console.accounts.models import User
 from hitl_console.base import sql
 from hitl_console.base.errors import Conflict, Forbidden, Problem
 from hitl_console.core import access
-from hitl_console.core.models import Request, Stage, StageStatus, Vote
+from hitl_console.core.locks import lock_request
+from hitl_console.core.models import Request, RequestStatus, Stage, StageStatus, Vote
 from hitl_console.core.requests import stages
 from hitl_console.core.terms import Demand, needs_of
 
@@ -86,6 +89,15 @@ def count_again(request: Request) -> None:
     """After a change of terms, store the stages with the states that the votes now give them."""
     votes = cast_votes(request)
     stages.set_statuses(request, count(request, votes[-1].action if votes else "", votes).statuses)
+
+
+def count_again_for(user: User) -> None:
+    """In the transaction that changes their access, so that a stage which loses a vote opens at once."""
+    voted_on = Request.objects.filter(status=RequestStatus.PENDING, votes__user=user, votes__void=False)
+    for request_id in list(voted_on.order_by("created_at").values_list("pk", flat=True)):
+        if (request := lock_request(request_id)).is_pending:
+            count_again(request)
+            hints.request_changed(request.pk)
 
 
 def ballots_for(request: Request, action: str, votes: list[Vote]) -> list[Ballot]:

@@ -14,7 +14,7 @@ from django.db.models import Q
 from hitl_console.base import clock
 from hitl_console.base.db import after_commit, transaction
 from hitl_console.core.locks import lock_request
-from hitl_console.core.models import ActionStatus, Effect, Request, RequestStatus, Rule, Source
+from hitl_console.core.models import ActionStatus, Effect, Request, RequestStatus, Rule
 from hitl_console.core.requests import approvals, deadlines, tightening
 from hitl_console.core.rules import policy
 
@@ -49,24 +49,24 @@ def _apply_at_once(rules: list[Rule]) -> None:
 
 
 def _apply(rules: list[Rule], limit: int | None = None) -> None:
-    has_route = any(rule.effect == Effect.ROUTE for rule in rules)
-    calls = Q(source__in=[Source.GATE, Source.EXTERNAL, Source.CRASH])
-    waiting, unused = (
-        Request.objects.filter(which).values_list("pk", "created_at", "agent", "tool", "activity")
-        for which in (
-            Q(status=RequestStatus.PENDING) & (Q() if has_route else calls),
-            Q(action__status=ActionStatus.NOT_STARTED) & calls,
-        )
+    routes, others = (
+        [each for each in rules if (each.effect == Effect.ROUTE) is wanted] for wanted in (True, False)
     )
-    rows = waiting.union(unused).order_by("created_at")
+    waiting, unused = (
+        Request.objects.filter(which).values_list("pk", "created_at", "status", "agent", "tool", "activity")
+        for which in (Q(status=RequestStatus.PENDING), Q(action__status=ActionStatus.NOT_STARTED))
+    )
+    # A route that no longer matches a request changes it too.
     covered = (
-        pk for pk, _, *names in rows if has_route or any(policy.covers(each, *names) for each in rules)
+        pk
+        for pk, _, status, *names in waiting.union(unused).order_by("created_at")
+        if (routes and status == RequestStatus.PENDING) or any(policy.covers(each, *names) for each in others)
     )
     for request_id in islice(covered, limit):
         with transaction():
             request = lock_request(request_id)
             deadlines.apply(request)
-            if request.is_pending and has_route:
+            if request.is_pending and routes:
                 tightening.reroute(request)
             if request.is_pending or request.is_unused:
                 verdict = policy.judge_again(request)

@@ -57,13 +57,13 @@ def in_their_turn(request: Request) -> list[Stage]:
 
 def set_statuses(request: Request, statuses: list[str]) -> None:
     """Store the stages in these states, and announce those whose turn has come."""
-    waiting = [stage for stage in request.stages if stage.status == StageStatus.WAITING]
+    shut = [stage for stage in request.stages if stage.status != StageStatus.OPEN]
     for stage, status in zip(request.stages, statuses, strict=True):
         if stage.status != status:
             STAGE.enter(stage, status)
     _time_escalations(request, clock.now())
     save(request)
-    opened = [stage for stage in waiting if stage.status == StageStatus.OPEN]
+    opened = [stage for stage in shut if stage.status == StageStatus.OPEN]
     if opened and request.is_pending:
         needs = [Need(request.deciding_teams(stage), stage.min_approvals) for stage in opened]
         teams = dict.fromkeys(team for need in needs for team in need.teams)
