@@ -48,6 +48,15 @@ class Bank(BaseTool):
     def pay_idempotently(self, values):
         return act(**values)
 
+    # Rules hold these two: see run.py.
+    @activity(CALL)
+    def pay_in_stages(self, values):
+        return act(**values)
+
+    @activity(CALL)
+    def pay_within_budget(self, values):
+        return act(**values)
+
     @activity(CALL)
     def confirm_and_pay(self, values):
         return step("pay", lambda: act(**values)) if confirm("Pay?", values) else InfoArtifact("Not paid.")

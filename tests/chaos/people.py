@@ -1,5 +1,6 @@
 """A requester and racing operators. They use only the API, and keep their own record of what they sent."""
 
+import math
 import random
 import threading
 import time
@@ -11,7 +12,13 @@ import httpx
 from tests.support.waiting import wait_until
 
 OPERATORS = ("olive", "oscar", "fay", "finn")
-ACTIVITIES = ("look_up", "pay", "pay", "pay", "pay_by_quorum", "pay_idempotently", "confirm_and_pay")
+FINANCE = ("fay", "finn")
+ACTIVITIES = (
+    *("look_up", "pay", "pay", "pay_by_quorum", "pay_in_stages"),
+    *("pay_within_budget", "pay_within_budget", "pay_idempotently", "confirm_and_pay"),
+)
+# So many runs in a row share a budget, which has room for about half of their calls.
+RUNS_PER_CUSTOMER, BUDGET = 20, 2000
 MILLIS = (0, 200, 2000, 2000)
 # Some decisions reach a held run, and some come after it has parked or lost its worker.
 LONGEST_THOUGHT_SECONDS = 8
@@ -27,6 +34,7 @@ class Vote:
     # None if the reply was lost or was a server error: the vote may or may not have counted.
     status: int | None = None
     reply: dict | None = None
+    replied_at: float = math.inf
 
     @property
     def order(self):
@@ -77,11 +85,21 @@ class People:
             [self._call(dice, f"{number}-{turn}-{index}") for index in range(dice.choice([1, 1, 2]))]
             for turn in range(dice.choice([1, 1, 2]))
         ]
-        body = {"agent": "bank", "input": "Pay.", "context": {"script": script}}
+        context = {
+            "script": script,
+            "customer": number // RUNS_PER_CUSTOMER,
+            "order_kinds": self._kinds(script),
+        }
+        body = {"agent": "bank", "input": "Pay.", "context": context}
         status, run = self._send("rita", "POST", "/runs", body, {"Idempotency-Key": str(number)})
         if status == 201:
             self.runs[number] = run["id"]
         return status == 201
+
+    def _kinds(self, script):
+        return {
+            call["args"]["order"]: self.activities[call["args"]["order"]] for turn in script for call in turn
+        }
 
     def _call(self, dice, order):
         self.activities[order] = activity = dice.choice(ACTIVITIES)
@@ -127,6 +145,8 @@ class People:
             body["arguments"] = {**request["arguments"], "amount": amount}
         self.votes.append(vote := Vote(person, request, action, amount, time.monotonic()))
         vote.status, vote.reply = self._send(person, "POST", f"/requests/{request['id']}/decision", body)
+        if vote.status:
+            vote.replied_at = time.monotonic()
 
     def _send(self, person, method, path, body=None, headers=None):
         headers = {"Authorization": f"Bearer {self._tokens[person]}", **(headers or {})}

@@ -8,10 +8,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from unittest import mock
 
+from hitl_console.accounts.actors import SHELL
 from hitl_console.audit import sealing
+from hitl_console.core import rules
 from hitl_console.core.models import Request, Run
 from tests.chaos.faults import SKEWS, Faults
-from tests.chaos.people import People
+from tests.chaos.people import BUDGET, People
 from tests.chaos.verdict import PROMISES
 from tests.support import databases, ledger
 from tests.support.cast import Cast
@@ -36,6 +38,7 @@ def run_chaos(seed, runs, folder, runs_per_fault=RUNS_PER_FAULT, *, on_sqlite=Fa
         postgres = None if on_sqlite else cleanup.enter_context(Postgres(durable=True))
         url = postgres.create_database("chaos") if postgres else f"sqlite:///{folder}/db.sqlite3"
         cleanup.enter_context(databases.migrated(url))
+        _add_rules()
         links = [cleanup.enter_context(Link(url)) for _ in SKEWS if postgres]
         faults = Faults(seed, cleanup.enter_context(Stack(url, folder)), postgres, links)
         with People(seed, Cast(), faults.urls) as people, ThreadPoolExecutor() as background:
@@ -48,6 +51,18 @@ def run_chaos(seed, runs, folder, runs_per_fault=RUNS_PER_FAULT, *, on_sqlite=Fa
             faults.wait_for_thaws()
             _wait_while_runs_end()
         return _judge(people, faults)
+
+
+def _add_rules():
+    """By condition, as the tool's name changes with each deploy."""
+    limit = {"sum": "args.amount", "per": "context.customer", "max": BUDGET, "window": 86400}
+    for name, effect, terms in (
+        ("pay_in_stages", "require", {"stages": [{}, {"team": "finance"}]}),
+        ("pay_within_budget", "allow", {"limits": [limit]}),
+    ):
+        condition = f'context.order_kinds[args.order] == "{name}"'
+        spec = rules.RuleSpec(name, effect, agent="bank", condition=condition, **terms)
+        rules.create_rule(actor=SHELL, spec=spec)
 
 
 def _wait_while_runs_end():
@@ -74,6 +89,9 @@ def _judge(people, faults):
         "votes that lost a race": sum(vote.status == 409 for vote in people.votes),
         "votes with no reply": sum(vote.status is None for vote in people.votes),
         "runs taken from a worker": sealing.events().filter(kind="run.reclaimed").count(),
+        "approved within a budget": Request.objects.filter(automatic=True).count(),
+        "held by a budget": Request.objects.filter(rules__contains="would pass the limit").count(),
+        "later stages opened": sealing.events().filter(kind="request.stage_opened").count(),
         "recovery requests": Request.objects.filter(kind="recovery").count(),
         "actions run again": len(actions) - len({action["order"] for action in actions}),
         **faults.done,

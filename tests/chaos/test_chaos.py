@@ -17,6 +17,9 @@ def test_every_promise_holds_through_a_round_of_every_fault(tmp_path):
     # Otherwise the faults and races missed, and the run has shown nothing.
     for sign in (
         "actions",
+        "approved within a budget",
+        "held by a budget",
+        "later stages opened",
         "votes that lost a race",
         "runs taken from a worker",
         "stalls that began at their message",

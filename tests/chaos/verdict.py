@@ -4,22 +4,52 @@ The console's tables are read only to see whether they still hold what the conso
 """
 
 from collections import Counter, defaultdict
+from itertools import permutations
 
 from hitl_console.audit import sealing, verify
 from hitl_console.cli import encrypting
-from hitl_console.core.models import Request, Run, Vote
+from hitl_console.core.models import Budget, Request, Run, Vote
+from hitl_console.core.rules import budgets
+from tests.chaos.people import BUDGET, FINANCE, RUNS_PER_CUSTOMER
 
 
 def unapproved_actions(actions, people):
     votes = _by_order(people.votes)
     for action in actions:
         order, amount = action["order"], action["amount"]
-        before = [vote for vote in votes[order] if vote.sent_at < action["at"] and vote.status in (200, None)]
-        approvers = {vote.person for vote in before if (vote.action, vote.amount) == ("approve", amount)}
-        if len(approvers) < _quorum(people, order):
+        approvers = {vote.person for vote in _approvals(votes, action)}
+        if len(approvers) < _quorum(people, order) and people.activities[order] != "pay_within_budget":
             yield f"{order} ran for {amount}, approved by {sorted(approvers) or 'nobody'}"
         if any(vote.action == "deny" and vote.status == 200 for vote in votes[order]):
             yield f"{order} ran although it was denied"
+
+
+def skipped_stages(actions, people):
+    votes = _by_order(people.votes)
+    for action in (each for each in actions if people.activities[each["order"]] == "pay_in_stages"):
+        if not any(
+            first.person != second.person and second.person in FINANCE and first.sent_at < second.replied_at
+            for first, second in permutations(_approvals(votes, action), 2)
+        ):
+            yield f"{action['order']} ran with no approval by finance after someone else's"
+
+
+def passed_limits(actions, people):
+    votes, unasked = _by_order(people.votes), defaultdict(dict)
+    for action in actions:
+        if people.activities[action["order"]] == "pay_within_budget" and not _approvals(votes, action):
+            customer = int(action["order"].partition("-")[0]) // RUNS_PER_CUSTOMER
+            unasked[customer][action["order"]] = action["amount"]
+    for customer, amounts in unasked.items():
+        if sum(amounts.values()) > BUDGET:
+            yield f"customer {customer} got {sum(amounts.values())} that nobody approved"
+
+    taken = Counter()
+    for request in Request.objects.filter(automatic=True).exclude(action__status="skipped"):
+        taken[request.context["customer"]] += request.arguments["amount"]
+    budgets.drop_lapsed()
+    if (used := sorted(int(each.used) for each in Budget.objects.all())) != sorted(taken.values()):
+        yield f"the budgets hold {used}, and the rule's approvals come to {sorted(taken.values())}"
 
 
 def repeated_actions(actions, people):
@@ -106,6 +136,8 @@ def unencrypted_rows(actions, people):
 
 PROMISES = {
     "No action without approval": unapproved_actions,
+    "No stage skipped or out of turn": skipped_stages,
+    "No limit passed, and each amount counted once": passed_limits,
     "None twice unless a person chose to retry": repeated_actions,
     "None by a lost worker once a person is asked": late_actions,
     "No acknowledged decision lost": lost_decisions,
@@ -113,6 +145,17 @@ PROMISES = {
     "The audit chain whole": broken_audit,
     "Everything raw encrypted": unencrypted_rows,
 }
+
+
+def _approvals(votes, action):
+    """Those that may have counted before it ran."""
+    return [
+        vote
+        for vote in votes[action["order"]]
+        if vote.sent_at < action["at"]
+        and vote.status in (200, None)
+        and (vote.action, vote.amount) == ("approve", action["amount"])
+    ]
 
 
 def _retries(votes, quorum):
@@ -124,7 +167,7 @@ def _retries(votes, quorum):
 
 
 def _quorum(people, order):
-    return 2 if people.activities[order] == "pay_by_quorum" else 1
+    return 2 if people.activities[order] in ("pay_by_quorum", "pay_in_stages") else 1
 
 
 def _by_order(votes):

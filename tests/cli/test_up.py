@@ -100,10 +100,12 @@ def test_the_demo_keeps_its_waiting_requests_and_sign_ins_across_a_restart(tmp_p
         ("Delete old-report.csv", "pending"),
         ("Refund $12 on order A-1001", "approved"),
         ("Refund $840 on order A-1002", "pending"),
+        ("Refund $18 on order A-1001", "pending"),
+        ("Refund $1150 on order A-1004", "pending"),
         ("Need confirmation: Marriott", "pending"),
         ("Edit shop/limits.py", "pending"),
     ]
-    assert [name for name, _ in sign_ins] == ["admin", "finance-1", "finance-2", "support-desk"]
+    assert [name for name, _ in sign_ins] == ["admin", "finance-1", "finance-2", "lead", "support-desk"]
     wait_until(lambda: not processes.is_listening(demo.port))
     with commands.serving(tmp_path, "demo") as demo:
         assert look(demo) == (requests, sign_ins)

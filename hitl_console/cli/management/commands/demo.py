@@ -24,17 +24,31 @@ _PEOPLE = {
     "admin": ([Role.ADMIN], [], "sees and does everything"),
     "finance-1": ([Role.OPERATOR], ["finance"], "first approver of the large refund"),
     "finance-2": ([Role.OPERATOR], ["finance"], "second approver of the large refund"),
+    "lead": ([Role.OPERATOR], ["leads"], "approves the largest refund, before finance sees it"),
     "support-desk": ([Role.REQUESTER], [], "started the refunds, the clean-up and the coding agent"),
 }
 _RULES = [
-    RuleSpec("Small refunds pass", "allow", tool="BillingTool.refund", condition="args.amount <= 20"),
+    RuleSpec(
+        "Small refunds pass",
+        "allow",
+        tool="BillingTool.refund",
+        condition="args.amount <= 20",
+        limits=[{"sum": "args.amount", "per": "args.order", "max": 25, "window": 86400}],
+    ),
     RuleSpec(
         "Large refunds need two people in finance",
         "require",
         tool="BillingTool.refund",
-        condition="args.amount > 500",
+        condition="args.amount > 500 && args.amount <= 1000",
         team="finance",
         min_approvals=2,
+    ),
+    RuleSpec(
+        "The largest refunds need a lead, then finance",
+        "require",
+        tool="BillingTool.refund",
+        condition="args.amount > 1000",
+        stages=[{"team": "leads"}, {"team": "finance", "min_approvals": 2}],
     ),
 ]
 _RUNS = [
@@ -43,6 +57,8 @@ _RUNS = [
     ("support-desk", "cleanup", "Delete old-report.csv", {}),
     ("support-desk", "refunds", "Refund 12 on order A-1001", {"ticket": "T-4711"}),
     ("support-desk", "refunds", "Refund 840 on order A-1002", {"ticket": "T-4712"}),
+    ("support-desk", "refunds", "Refund 18 on order A-1001", {"ticket": "T-4713"}),
+    ("support-desk", "refunds", "Refund 1150 on order A-1004", {"ticket": "T-4714"}),
     ("admin", "hotel-events", "Book the Marriott", {}),
 ]
 
