@@ -55,6 +55,7 @@ def test_only_the_routes_team_sees_and_decides(cast, routes):
 @on_sqlite
 def test_every_kind_of_request_to_operators_is_routed(engine, cast, routes):
     tenant = {"context": {"tenant": "legal"}}
+    assert seen_by(cast, engine.ask(do("AskUserTool.ask_user", question="Which?"), **tenant)) == []
     calls = [refund(), do("ship", order="A"), do("review", subject="A")]
     requests = [engine.ask(call, **tenant) for call in calls]
     requests.append(for_tenant(cast, "legal", kind="question", summary="Which?"))
@@ -66,7 +67,6 @@ def test_every_kind_of_request_to_operators_is_routed(engine, cast, routes):
     overdue.settle_all()
     requests.append(Request.objects.get(kind="recovery"))
     assert [seen_by(cast, request) for request in requests] == [["lee"]] * 7
-    assert seen_by(cast, engine.ask(do("AskUserTool.ask_user", question="Which?"), **tenant)) == []
 
 
 @on_sqlite
