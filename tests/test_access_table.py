@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from django.db import transaction
-from django.test import Client
+from django.test import Client, override_settings
 from django.urls import URLResolver, get_resolver, resolve
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
@@ -20,6 +20,7 @@ from hitl_console.core.models import Image, Rule
 from hitl_console.core.outside import claims
 from hitl_console.notifications.models import Destination, SlackApp
 from tests.support.cast import PASSWORD, PEOPLE
+from tests.support.changes import held
 from tests.support.engine import refund
 from tests.web.helpers import ask, client_of, decide
 
@@ -52,6 +53,10 @@ PAGES = [
     ("POST /requests/{request}/decide/", DECIDERS, APPROVAL),
     ("POST /requests/{request}/reveal/", DECIDERS),
     ("POST /requests/{request}/reassign/", ADMIN, {"team": "legal"}),
+    ("POST /requests/{change}/withdraw/", ADMIN),
+    ("POST /requests/{change}/secret/", NOBODY),  # It takes a recent sign-in.
+    ("GET /requests/{change}/", AUDITORS),
+    ("POST /requests/{change}/decide/", NOBODY, {"action": "deny", "version": 1}),
     ("GET /requests/{request}/colleagues/", DECIDERS),
     ("POST /requests/{request}/assign/", DECIDERS, {"user": "fay"}),
     ("POST /requests/{request}/comments/", DECIDERS, {"text": "Hello"}),
@@ -215,6 +220,8 @@ def world(cast, engine, callers):
     approved, started = (decide(cast, ask(cast, {"to": CONTENT}, terms=finance), by="fay") for _ in "12")
     claims.start(actor=cast.actor("rita"), request_id=started.pk)
     SlackApp.objects.create()
+    with override_settings(HITL_SECOND_ADMIN=True):
+        change = held(users.ensure_team, actor=cast.actor("ada"), name="asked for")
     picture = {"position": 0, "media_type": "image/png", "width": 1, "height": 1, "data": CONTENT.encode()}
     # Ours, and never listening: the destination's test goes nowhere.
     with socket.socket() as unanswered:
@@ -224,6 +231,7 @@ def world(cast, engine, callers):
             **{"run": run, "ended": ended, "request": request, "approved": approved, "started": started},
             "image": Image.objects.create(request=request, **picture),
             "output": Image.objects.create(run=ended, **picture),
+            "change": change,
             "standing": Rule.objects.get(run=run),
             "rule": engine.rule("deny", tool="Other"),
             "user": cast.user("oscar"),

@@ -19,6 +19,8 @@ class Actor:
     teams: frozenset[str] = frozenset()
     # True only in a browser, for one request at a time, soon after signing in.
     may_approve_high_risk: bool = False
+    # The second admin, while a change that they approved is being made.
+    approved_by: str = ""
     token_id: int | None = field(default=None, compare=False)
     # For an agent's token: it is only a requester, and only as these agents. Empty means no such limit.
     agents: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from hitl_console import hints
-from hitl_console.accounts import attempts, policy, sessions, sign_in, users
+from hitl_console.accounts import attempts, consent, policy, sessions, sign_in, users
 from hitl_console.accounts.actors import Actor, actor_for
 from hitl_console.accounts.models import Role, User
 from hitl_console.audit import log
@@ -79,6 +79,7 @@ def renew_codes(request: HttpRequest) -> list[str]:
         return _new_codes(user)
 
 
+@consent.guarded("require_second_factor")
 def set_required(*, actor: Actor, user_id: int, required: bool) -> User:
     actor.require(Role.ADMIN, "Requiring a second factor")
     if not required:
@@ -86,6 +87,10 @@ def set_required(*, actor: Actor, user_id: int, required: bool) -> User:
     with transaction():
         user = users.lock_user(user_id)
         if user.second_factor_required != required:
+            before, after = ("optional", "required") if required else ("required", "optional")
+            summary = f"Make a second factor {after} for {user.username}"
+            proposed = users.signing_in_change(user, summary, "second factor", before, after)
+            consent.review(actor, proposed, loosens=not required)
             user.second_factor_required = required
             user.save(update_fields=["second_factor_required"])
             kind = "user.second_factor_required" if required else "user.second_factor_optional"
@@ -94,6 +99,7 @@ def set_required(*, actor: Actor, user_id: int, required: bool) -> User:
     return user
 
 
+@consent.guarded("reset_second_factor")
 def reset(*, actor: Actor, user_id: int) -> User:
     actor.require(Role.ADMIN, "Resetting a second factor")
     actor.require_recent_sign_in("Resetting a second factor")
@@ -101,7 +107,12 @@ def reset(*, actor: Actor, user_id: int) -> User:
         user = users.lock_user(user_id)
         if not user.has_second_factor:
             raise Conflict("no_factor", f"{user.username} has no second factor.")
-        removed = [NAMES[factor.type] for factor in factors_of(user)]
+        held = {factor.pk: NAMES[factor.type] for factor in factors_of(user)}
+        removed, summary = list(held.values()), f"Reset the second factor of {user.username}"
+        remark = "Their password alone then signs them in, and whoever does so first can add a factor."
+        consent.review(
+            actor, users.signing_in_change(user, summary, "factors", ", ".join(removed), "none", remark, held)
+        )
         _remove_all(user)
         sessions.end_all(user)
         log.record("user.second_factor_reset", actor, {"user": user.username, "removed": removed})

@@ -14,8 +14,9 @@ from django.dispatch import Signal
 
 from hitl_console import hints
 from hitl_console._shared.options import ADMINS_ONLY
-from hitl_console.accounts import policy, sessions
-from hitl_console.accounts.actors import PROVIDER, SHELL, SYSTEM, Actor, actor_for
+from hitl_console.accounts import consent, policy, sessions
+from hitl_console.accounts.actors import PROVIDER, SHELL, SYSTEM, Actor, actor_for, implied_roles
+from hitl_console.accounts.consent import Proposed, subject_of
 from hitl_console.accounts.models import Role, Team, User
 from hitl_console.audit import log
 from hitl_console.base.db import transaction
@@ -24,9 +25,12 @@ from hitl_console.base.values import clean_name, normalized, storable
 
 logger = logging.getLogger(__name__)
 
+_LINK = "password link"
 RESERVED_NAMES = (SYSTEM.name, SHELL.name)
 # Sent with `user`, inside the transaction. It lets `core`, which this package cannot import, end assignments.
 access_changed = Signal()
+# `core` answers whether a rule goes by people's teams. Leaving one could then free someone from that rule.
+teams_consulted = Signal()
 
 
 class _LinkTokens(PasswordResetTokenGenerator):
@@ -47,6 +51,10 @@ def get_user(user_id: int) -> User:
     raise NotFound("user")
 
 
+def active_admins() -> list[User]:
+    return list(filter(is_admin, User.objects.all()))
+
+
 def lock_user(user_id: int) -> User:
     """Inside a transaction. Take this before reading a user in order to change them."""
     if user := lock_everyone().get(user_id):
@@ -54,6 +62,11 @@ def lock_user(user_id: int) -> User:
     raise NotFound("user")
 
 
+def _first_link(author: Actor, user: User) -> str:
+    return "" if user.has_usable_password() else issue_password_link(actor=author, user_id=user.pk)
+
+
+@consent.guarded("add_user", consent.Secret(_LINK, _first_link))
 def add_user(
     *,
     actor: Actor,
@@ -75,9 +88,15 @@ def add_user(
         user.save()
         user.teams.set([ensure_team(actor=actor, name=team) for team in teams])
         log.record("user.added", actor, {"user": user.username, **_access_of(user)})
+        subject, remark = subject_of("people", "new", user.username), _who_gets_link(actor, user)
+        proposed = Proposed(
+            f"Add the person {user.username}", subject, {}, _described(user), remark, password
+        )
+        consent.review(actor, proposed)
     return user
 
 
+@consent.guarded("change_user")
 def change_user(
     *, actor: Actor, user_id: int, roles: Iterable[str], teams: Iterable[str], is_active: bool, email: str
 ) -> User:
@@ -87,9 +106,9 @@ def change_user(
         if user_id not in everyone:
             raise NotFound("user")
         user = everyone[user_id]
-        before, was_admin = _access_of(user), _is_admin(user)
+        before, was_admin = _access_of(user), is_admin(user)
         user.roles, user.is_active, user.email = clean_roles(roles), is_active, _clean_email(email)
-        if was_admin and not any(map(_is_admin, everyone.values())):
+        if was_admin and not any(map(is_admin, everyone.values())):
             if actor != PROVIDER:
                 raise Conflict("last_admin", f"{user.username} is the last admin. Make another admin first.")
             # Refusing would let someone who was removed at the provider stay an admin.
@@ -104,6 +123,9 @@ def change_user(
         if (after := _access_of(user)) != before:
             if actor != PROVIDER:
                 _require_unmanaged(user, before, after)
+            subject, name = subject_of("people", user.pk), {"name": user.username}
+            proposed = Proposed(f"Change the person {user.username}", subject, name | before, name | after)
+            consent.review(actor, proposed, loosens=_loosens(before, after))
             log.record("user.changed", actor, {"user": user.username, "before": before, "after": after})
             access_changed.send(User, user=user)
             hints.user_changed(user.pk)
@@ -124,6 +146,8 @@ def follow_provider(*, actor: Actor, user: User, roles: list[str], teams: list[s
 def set_password(*, actor: Actor, user: User, password: str) -> None:
     if actor.user_id != user.pk:
         actor.require(Role.ADMIN, "Setting another person's password")
+        if consent.is_needed_by(actor):
+            raise Forbidden("second_admin_required", "Ask for a password link instead.")
     _check_password(password, user)
     user.set_password(password)
     with transaction():
@@ -137,6 +161,7 @@ def password_link(user: User) -> str:
     return f"{settings.HITL_BASE_URL}/welcome/{user.pk}/{_LinkTokens().make_token(user)}/"
 
 
+@consent.guarded("issue_password_link", consent.Secret(_LINK, lambda _, link: link))
 def issue_password_link(*, actor: Actor, user_id: int) -> str:
     """Whoever holds the link can become the user, so making one is on the record."""
     actor.require(Role.ADMIN, "Making a password link")
@@ -149,6 +174,10 @@ def issue_password_link(*, actor: Actor, user_id: int) -> str:
         raise Conflict("user_managed", f"{user.username} signs in only with {settings.HITL_OIDC_NAME}.")
     with transaction():
         user = lock_user(user_id)
+        summary, remark = f"Make a password link for {user.username}", _who_gets_link(actor, user)
+        consent.review(
+            actor, signing_in_change(user, summary, _LINK, "", "a new one", remark, user.link_number)
+        )
         _void_links(user)
         log.record("user.password_link_made", actor, {"user": user.username})
     return password_link(user)
@@ -171,12 +200,18 @@ def use_password_link(*, user_id: int, token: str, password: str) -> User:
     return user
 
 
+@consent.guarded("unlink_provider")
 def unlink_provider(*, actor: Actor, user_id: int) -> None:
     """The next OIDC sign-in with the user's email address links them anew."""
     actor.require(Role.ADMIN, "Unlinking a user")
     with transaction():
         user = lock_user(user_id)
         if User.objects.filter(pk=user_id).exclude(oidc_subject=None).update(oidc_subject=None):
+            summary = f"Unlink {user.username} from single sign-on"
+            remark = "Whoever next signs in at the provider with their email address becomes them."
+            consent.review(
+                actor, signing_in_change(user, summary, "single sign-on", "linked", "unlinked", remark)
+            )
             log.record("user.unlinked", actor, {"user": user.username, "subject": user.oidc_subject})
             if policy.is_managed(user):
                 # The provider can no longer take back what its groups gave.
@@ -184,6 +219,7 @@ def unlink_provider(*, actor: Actor, user_id: int) -> None:
                 sessions.end_all(user)
 
 
+@consent.guarded("ensure_team")
 def ensure_team(*, actor: Actor, name: str) -> Team:
     actor.require(Role.ADMIN, "Adding a team")
     if normalized(name) == ADMINS_ONLY:
@@ -191,6 +227,8 @@ def ensure_team(*, actor: Actor, name: str) -> Team:
     with transaction():
         team, created = Team.objects.get_or_create(name=clean_name(normalized(name), "team", required=True))
         if created:
+            subject = subject_of("people", "teams", team.name)
+            consent.review(actor, Proposed(f"Add the team {team.name}", subject, {}, {"team": team.name}))
             log.record("team.added", actor, {"team": team.name})
     return team
 
@@ -229,6 +267,35 @@ def lock_everyone() -> dict[int, User]:
     return {user.pk: user for user in locked}
 
 
+def signing_in_change(
+    locked: User, summary: str, what: str, before: str, after: str, remark: str = "", unseen: Any = None
+) -> Proposed:
+    """A change to one way in which someone signs in, shown beside the rights that are at stake."""
+    person, subject = _described(locked), subject_of("people", locked.pk, what)
+    unseen = [locked.oidc_subject, unseen]
+    return Proposed(summary, subject, person | {what: before}, person | {what: after}, remark, unseen)
+
+
+def _who_gets_link(author: Actor, user: User) -> str:
+    return f"{author.name} gets a password link, and whoever uses it sets the password of {user.username}."
+
+
+def _loosens(before: dict[str, Any], after: dict[str, Any]) -> bool:
+    """An email address decides who signs in as this person, and whose requests they may not approve."""
+    teams_before, teams = set(before["teams"]), set(after["teams"])
+    return (
+        (after["active"] and not before["active"])
+        or after["email"] != before["email"]
+        or not implied_roles(after["roles"]) <= implied_roles(before["roles"])
+        or not teams <= teams_before
+        or (teams != teams_before and any(answer for _, answer in teams_consulted.send(User)))
+    )
+
+
+def _described(user: User) -> dict[str, Any]:
+    return {"name": user.username, **_access_of(user)}
+
+
 def _void_links(locked: User) -> None:
     locked.link_number += 1
     locked.save(update_fields=["link_number"])
@@ -252,7 +319,7 @@ def _require_unique(user: User, everyone: Iterable[User]) -> None:
             raise Conflict("email_taken", message, fields={"email": message})
 
 
-def _is_admin(user: User) -> bool:
+def is_admin(user: User) -> bool:
     return user.is_active and Role.ADMIN in user.roles
 
 

@@ -12,6 +12,7 @@ from ninja.errors import HttpError, ValidationError
 from ninja.operation import Operation
 
 from hitl_console.api import errors
+from hitl_console.api.common import held_changes
 from hitl_console.api.common.auth import Token
 from hitl_console.api.common.query_params import check_query
 from hitl_console.api.routes import agents, audit, external, rules, runs
@@ -50,8 +51,10 @@ class _Api(NinjaAPI):
     def get_openapi_schema(self, **options: Any) -> Any:
         document = super().get_openapi_schema(**options)
         document["components"]["schemas"]["ProblemDetails"] = errors.ProblemDetails.model_json_schema()
-        for methods in document["paths"].values():
+        for path, methods in document["paths"].items():
             for method, operation in methods.items():
+                if held_changes.can_wait(method, path):
+                    operation["responses"][202] = held_changes.DOCUMENTED
                 for status, meaning in _ERROR_RESPONSES.items():
                     if method != "get" or status not in _ONLY_FOR_WRITES:
                         operation["responses"][status] = {"description": meaning, "content": _PROBLEM}
@@ -91,5 +94,6 @@ api = _Api(
 for kind in (Exception, Http404, HttpError, ValidationError):
     api.add_exception_handler(kind, errors.handle_exception)
 api.add_decorator(_with_checked_query)
+api.add_decorator(held_changes.answer_with_request)
 for routes in (runs, external, agents, rules, audit):
     api.add_router("", routes.router)

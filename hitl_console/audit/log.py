@@ -28,6 +28,8 @@ class Author(Protocol):
     def name(self) -> str: ...
     @property
     def via(self) -> str: ...
+    @property
+    def approved_by(self) -> str: ...
 
 
 def record(
@@ -42,6 +44,8 @@ def record(
     outcome: str = "",
 ) -> None:
     """Add an event to the current transaction."""
+    if author.approved_by and kind != ERASED:
+        data = {**(data or {}), "approved_by": author.approved_by}
     salt, payload = secrets.token_hex(16), dump_json(data or {})
     event = UnsealedEvent(
         kind=kind,

@@ -6,12 +6,13 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.core import checks
+from django.db import DatabaseError
 
 from hitl_console.base import environment as env
 
 
 def check_deployment(**_: Any) -> list[checks.CheckMessage]:
-    return [*_addresses(), *_stores(), *_keys(), *_data_key()]
+    return [*_addresses(), *_stores(), *_keys(), *_data_key(), *_second_admin()]
 
 
 def _addresses() -> Iterator[checks.CheckMessage]:
@@ -79,4 +80,23 @@ def _data_key() -> Iterator[checks.CheckMessage]:
             "HITL_DATA_KEY is not set, so only processes with this data folder can read what is stored.",
             hint=f"Set it everywhere to the keys in {file}, with commas between them.",
             id="hitl.W008",
+        )
+
+
+def _second_admin() -> Iterator[checks.CheckMessage]:
+    """Only with the setting, as the other checks need no database."""
+    if not settings.HITL_SECOND_ADMIN:
+        return
+    from hitl_console.accounts import users  # Models cannot be imported while the apps load.
+
+    try:
+        count = len(users.active_admins())
+        problem = f"the active admins number {count}" if count < 2 else ""
+    except DatabaseError:
+        problem = "the database could not be asked who the admins are"
+    if problem:
+        yield checks.Warning(
+            f"HITL_SECOND_ADMIN takes two admins to approve a change, but {problem}.",
+            hint="Run `hitl-console migrate`, then `hitl-console user add NAME --role admin` for each.",
+            id="hitl.W009",
         )

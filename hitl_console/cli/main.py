@@ -4,6 +4,7 @@ import sys
 from importlib.metadata import version
 
 import django
+from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, load_command_class
 
@@ -26,6 +27,7 @@ usage: hitl-console COMMAND [--help]
   encrypt   Encrypt stored data, or change its key
 
   web, worker, migrate, check --deploy    The parts, for production"""
+_WRITE_ANYTHING = ("shell", "dbshell", "loaddata", "flush")
 
 
 def main() -> None:
@@ -51,9 +53,17 @@ def main() -> None:
             _work_beside(module, arguments)
         else:
             django.setup()
+            if settings.HITL_SECOND_ADMIN and arguments[0] in _WRITE_ANYTHING:
+                _record_use(arguments[0])
             execute_from_command_line(["hitl-console", *arguments])
     except ImproperlyConfigured as error:
         sys.exit(f"Error: {error}")
+
+
+def _record_use(command: str) -> None:
+    from hitl_console.cli.raw_commands import RecordUse
+
+    RecordUse().run_from_argv(["hitl-console", command, command])
 
 
 def _work_beside(module: str, arguments: list[str]) -> None:

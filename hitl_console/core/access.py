@@ -16,7 +16,7 @@ from hitl_console.base import sql
 from hitl_console.base.errors import Forbidden, NotFound, Problem
 from hitl_console.base.values import normalized
 from hitl_console.core import parts
-from hitl_console.core.models import Agent, Kind, OutsideTool, Request, Risk, Run
+from hitl_console.core.models import Agent, Kind, OutsideTool, Request, Risk, Run, Source
 from hitl_console.core.models.requests import SEVERAL
 
 ACTIONS: dict[str, tuple[str, ...]] = {
@@ -30,7 +30,7 @@ _NOTHING = Q(pk__in=[])
 def visible_requests(actor: Actor) -> QuerySet[Request]:
     if actor.has(Role.AUDITOR):
         return Request.objects.all()
-    return Request.objects.filter(_own(actor) | _in_teams(actor))
+    return Request.objects.filter((_own(actor) & ~Q(source=Source.CHANGE)) | _in_teams(actor))
 
 
 def inbox_requests(actor: Actor) -> QuerySet[Request]:
@@ -101,12 +101,19 @@ def refusal_as_agent(actor: Actor, row_id: UUID) -> Forbidden | None:
 
 
 def owns(actor: Actor, row: Run | Request) -> bool:
-    is_users = actor.has(Role.REQUESTER) and row.owner_id == actor.user_id
+    """An admin's change is not theirs as a requester, since an agent may hold their token with that role."""
+    is_users = actor.has(Role.REQUESTER) and row.owner_id == actor.user_id and not _is_change(row)
     return is_users and (not actor.agents or actor.has_agent(row.agent))
+
+
+def is_author(actor: Actor, change: Request) -> bool:
+    return actor.has(Role.ADMIN) and change.owner_id == actor.user_id
 
 
 def may_control(actor: Actor, row: Run | Request) -> bool:
     """Whether the actor may cancel or retry this run, or withdraw this request."""
+    if isinstance(row, Request) and row.is_change:
+        return is_author(actor, row)
     return actor.has(Role.ADMIN) or owns(actor, row)
 
 
@@ -135,6 +142,10 @@ def refusal(
         return actor.lacks(Role.OPERATOR, "Deciding this")
     if not actor.has(Role.ADMIN) and request.is_for_admins:
         return Forbidden("team_required", "Only an admin may decide this.")
+    if request.is_change and request.owner_id == actor.user_id:
+        return Forbidden("self_approval", "You asked for this change, so another admin must decide it.")
+    if request.is_change and actor.via != "page":
+        return Forbidden("browser_required", "An admin's change is decided in a browser.")
     if teams is None:
         teams = dict.fromkeys(team for stage in request.opened_stages for team in stage.deciding_teams())
     if teams and not actor.has(Role.ADMIN) and actor.teams.isdisjoint(teams):
@@ -167,6 +178,8 @@ def refusal_to_assign(actor: Actor, request: Request) -> Forbidden | None:
     """Why the actor may not change who the request is assigned to, or None."""
     if not actor.has(Role.OPERATOR):
         return actor.lacks(Role.OPERATOR, "Assigning a request")
+    if request.is_change:
+        return Forbidden("not_assignable", "An admin's change stays with all the other admins.")
     return refusal(actor, request, "deny")
 
 
@@ -200,6 +213,10 @@ def is_understaffed(request: Request, deciders: Collection[Actor]) -> bool:
         if len(list(islice(allowed, stage.min_approvals))) < stage.min_approvals:
             return True
     return False
+
+
+def _is_change(row: Run | Request) -> bool:
+    return isinstance(row, Request) and row.is_change
 
 
 def _own(actor: Actor) -> Q:

@@ -1,6 +1,7 @@
 """Pausing an agent: its runs stop before their next model or tool call, and go on when it is resumed."""
 
 from hitl_console import hints
+from hitl_console.accounts import consent
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.audit import log
@@ -30,12 +31,22 @@ def pause(*, actor: Actor, agent: str) -> Pause:
     return row
 
 
+@consent.guarded("resume_agent")
 def resume(*, actor: Actor, agent: str) -> str:
     """Gives the agent's name as it is known."""
     actor.require(Role.ADMIN, "Resuming an agent")
     agent = _known(agent)
     with transaction():
-        if Pause.objects.filter(name=normalized(agent)).delete()[0]:
+        if row := Pause.objects.select_for_update().filter(name=normalized(agent)).first():
+            before, after = (
+                {"agent": agent, "paused": True, "paused by": row.by},
+                {"agent": agent, "paused": False},
+            )
+            subject = consent.subject_of("agents", row.name)
+            consent.review(
+                actor, consent.Proposed(f"Resume the agent {agent}", subject, before, after, unseen=row.since)
+            )
+            row.delete()
             log.record("agent.resumed", actor, {"name": agent}, agent=agent)
             queued = Run.objects.filter(agent=agent, status=RunStatus.QUEUED)
             for run_id in queued.values_list("pk", flat=True)[:_WAKE_UPS]:

@@ -20,6 +20,7 @@ from hitl_console.core.models import (
     ACTIVE,
     Action,
     ActionStatus,
+    Change,
     Origin,
     Place,
     Proposal,
@@ -29,6 +30,7 @@ from hitl_console.core.models import (
     RequestStatus,
     Run,
     RunStatus,
+    Source,
     Stage,
     StageStatus,
     Step,
@@ -36,12 +38,13 @@ from hitl_console.core.models import (
     Vote,
 )
 from hitl_console.core.states.actions import ACTION
-from hitl_console.core.states.requests import STAGE
+from hitl_console.core.states.requests import REQUEST, STAGE
 from hitl_console.core.states.runs import RUN
 
 logger = logging.getLogger(__name__)
 
 WHY_VOID = "The database was restored from a copy, and this may have run already. It needs a new approval."
+CHANGE_VOID = "The database was restored from a copy, and this may have been decided since."
 # A worker may outlive the restore, and hold an attempt number that the copy has yet to reach.
 _ATTEMPTS_SKIPPED = 10_000
 
@@ -69,10 +72,14 @@ def moved() -> sql.Query[Origin]:
     return sql.query(Origin, place__not=sql.ValuesOf(Place, "place", {}), only="id")
 
 
+def is_unnoticed() -> bool:
+    origin = sql.first(Origin)
+    return not origin or bool(_sign_of_copy(origin))
+
+
 def notice() -> None:
     """Deal with a restore, if there has been one. Safe to run from many processes at once."""
-    origin = sql.first(Origin)
-    if origin and not _sign_of_copy(origin):
+    if not is_unnoticed():
         return
     with transaction():
         if because := _sign_of_copy(origin := _lock_origin()):
@@ -113,6 +120,7 @@ def _place() -> str:
 
 def _distrust(origin: Origin, author: Actor, because: str) -> Restore:
     runs = _distrust_runs()
+    _void_changes()
     waiting = Request.objects.filter(status=RequestStatus.PENDING)
     # These were given without the warning, and the request may since have been denied.
     Vote.objects.filter(request__in=waiting).update(void=True)
@@ -140,6 +148,18 @@ def _distrust_runs() -> int:
     # An action that had paused may since have gone on, so people are asked about it as after a crash.
     paused.filter(run__in=unfinished).update(state=StepState.STARTED)
     return active.count()
+
+
+def _void_changes() -> None:
+    """One that waits may since have been denied, or made and undone. A secret may have been collected."""
+    waiting = Request.objects.filter(status=RequestStatus.PENDING, source=Source.CHANGE)
+    cancelled = RequestStatus.CANCELLED
+    for pk, agent in waiting.select_for_update(no_key=True).values_list("pk", "agent"):
+        data = {"because": CHANGE_VOID}
+        log.record("request.cancelled", SYSTEM, data, agent=agent, request_id=pk, outcome=cancelled)
+        hints.request_changed(pk)
+    REQUEST.move_all(waiting, cancelled, decided_at=clock.now(), closed_because=CHANGE_VOID)
+    Change.objects.update(raw_call=None, secret=None)
 
 
 def _void_unused_approvals() -> int:

@@ -3,11 +3,13 @@
 from collections.abc import Collection
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 from django.db import IntegrityError
 from django.db.models import Count, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
+from hitl_console.accounts import consent
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.audit import log, query
@@ -15,6 +17,7 @@ from hitl_console.base import clock
 from hitl_console.base.db import transaction
 from hitl_console.base.errors import Conflict, NotFound, invalid_field
 from hitl_console.base.values import clean_name, clean_text, normalized
+from hitl_console.core.masking import MASK
 from hitl_console.core.models import Risk
 from hitl_console.notifications import channels, sending, webhooks
 from hitl_console.notifications.models import TOPICS, Delivery, DeliveryState, Destination, Medium
@@ -23,6 +26,7 @@ from hitl_console.notifications.slack import posting, setup
 _URL_CHARACTERS = 4000
 _DOING = "Managing destinations"
 _OVERLAP = timedelta(hours=24)
+_SIGNING_SECRET = consent.Secret("signing secret", lambda _, destination: destination.secret_signing_key)
 _TESTS = {
     Medium.WEBHOOK.value: webhooks.send_test,
     Medium.CHANNEL.value: channels.send_test,
@@ -52,23 +56,35 @@ def add_destination(
         raise invalid_field("topics", "Choose at least one of these to send.")
     if min_risk not in Risk.values:
         raise invalid_field("min_risk", f"Choose a risk from {', '.join(Risk.values)}.")
-    destination = Destination(
+    return _add(
+        actor=actor,
         name=name,
         medium=medium,
         service=f"Slack app in {slack_channel}" if slack_channel else service_of(medium, url),
         slack_channel=slack_channel,
         secret_url=url,
-        secret_signing_key=webhooks.new_signing_key() if medium == Medium.WEBHOOK else "",
         topics=[topic.value for topic in TOPICS[medium] if topic in topics],
         teams=sorted({clean_name(normalized(team), "teams") for team in teams}),
         min_risk=min_risk,
     )
-    destination.cursor = query.last_seq()
+
+
+@consent.guarded("add_destination", _SIGNING_SECRET)
+def _add(*, actor: Actor, **fields: Any) -> Destination:
+    """Apart from the checks of the address, which are too slow to repeat in an approval's transaction."""
+    destination = Destination(**fields, cursor=query.last_seq())
+    name, is_webhook = destination.name, destination.medium == Medium.WEBHOOK
+    destination.secret_signing_key = webhooks.new_signing_key() if is_webhook else ""
     try:
         with transaction():
-            if medium == Medium.SLACK:
-                setup.lock_app()
+            workspace = setup.lock_app().workspace_id if destination.medium == Medium.SLACK else ""
             destination.save()
+            subject, after = consent.subject_of("destinations", "new", name), _shown(destination)
+            remark = "The content of requests will be sent there."
+            unseen = [destination.secret_url, workspace]
+            consent.review(
+                actor, consent.Proposed(f"Add the destination {name}", subject, {}, after, remark, unseen)
+            )
             _record("destination.added", actor, destination)
     except IntegrityError:
         message = f"There is already a destination named {name}."
@@ -81,10 +97,14 @@ def service_of(medium: str, url: str) -> str:
     return (webhooks if medium == Medium.WEBHOOK else channels).service_of(_clean_url(url))
 
 
+@consent.guarded("remove_destination")
 def remove_destination(*, actor: Actor, destination_id: int) -> Destination:
     """What it had not yet been sent goes with it."""
     with transaction():
         destination = _to_manage(actor, Destination.objects.select_for_update(), destination_id)
+        # It may be how the other admins, or an auditor's program, hear of what happens.
+        summary, subject = f"Remove the destination {destination.name}", _subject(destination)
+        consent.review(actor, consent.Proposed(summary, subject, _shown(destination), {}))
         _record("destination.removed", actor, destination)
         destination.delete()
     return destination
@@ -120,6 +140,7 @@ def retry_failures(*, actor: Actor, destination_id: int) -> int:
     return count
 
 
+@consent.guarded("rotate_signing_key", _SIGNING_SECRET)
 def rotate_signing_key(*, actor: Actor, destination_id: int) -> Destination:
     """The caller shows the new key, once. During an overlap, only the new key is replaced.
 
@@ -127,6 +148,8 @@ def rotate_signing_key(*, actor: Actor, destination_id: int) -> Destination:
     """
     with transaction():
         destination = _lock_webhook(actor, destination_id)
+        after = f"a new one for {actor.name} to pass on, and for a day the old one too"
+        _review_secret(actor, destination, "Rotate the signing secret", MASK, after)
         if not destination.is_in_overlap:
             destination.secret_old_signing_key = destination.secret_signing_key
         destination.secret_signing_key = webhooks.new_signing_key()
@@ -136,10 +159,13 @@ def rotate_signing_key(*, actor: Actor, destination_id: int) -> Destination:
     return destination
 
 
+@consent.guarded("end_overlap")
 def end_overlap(*, actor: Actor, destination_id: int) -> None:
     with transaction():
         destination = _lock_webhook(actor, destination_id)
         if destination.is_in_overlap:
+            # A receiver that still uses it would refuse every call.
+            _review_secret(actor, destination, "Drop the old signing secret", "old and new", "only the new")
             destination.secret_old_signing_key, destination.overlap_ends_at = "", None
             destination.save(update_fields=["secret_old_signing_key", "overlap_ends_at"])
             _record("destination.old_secret_dropped", actor, destination)
@@ -195,8 +221,24 @@ def _clean_url(url: str) -> str:
     return url
 
 
-def _record(kind: str, actor: Actor, destination: Destination, outcome: str = "") -> None:
-    data = {
+def _review_secret(actor: Actor, webhook: Destination, doing: str, before: str, after: str) -> None:
+    sides = [_shown(webhook) | {"signing secret": side} for side in (before, after)]
+    summary, subject = f"{doing} of {webhook.name}", _subject(webhook, "secret")
+    consent.review(
+        actor, consent.Proposed(summary, subject, sides[0], sides[1], "", webhook.secret_signing_key)
+    )
+
+
+def _subject(destination: Destination, *part: str) -> str:
+    return consent.subject_of("destinations", destination.pk, *part)
+
+
+def _shown(destination: Destination) -> dict[str, Any]:
+    return _described(destination) | {"address": destination.secret_url and MASK}
+
+
+def _described(destination: Destination) -> dict[str, Any]:
+    return {
         "destination": destination.name,
         "medium": destination.medium,
         "service": destination.service,
@@ -204,4 +246,7 @@ def _record(kind: str, actor: Actor, destination: Destination, outcome: str = ""
         "teams": destination.teams,
         "min_risk": destination.min_risk,
     }
-    log.record(kind, actor, data, outcome=outcome)
+
+
+def _record(kind: str, actor: Actor, destination: Destination, outcome: str = "") -> None:
+    log.record(kind, actor, _described(destination), outcome=outcome)

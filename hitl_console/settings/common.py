@@ -24,6 +24,7 @@ HITL_CALL_SECONDS = env.number("HITL_CALL_SECONDS", 900, least=1)
 HITL_REPORT_SECONDS = env.number("HITL_REPORT_SECONDS", 3600, least=1)
 HITL_MAX_STEPS = int(env.number("HITL_MAX_STEPS", 5000, least=1))
 HITL_CREATES_PER_MINUTE = int(env.number("HITL_CREATES_PER_MINUTE", 3000, least=1))
+HITL_SECOND_ADMIN = env.flag("HITL_SECOND_ADMIN")
 HITL_MODEL_RETRIES = int(env.number("HITL_MODEL_RETRIES", 5))
 HITL_AUDIT_KEY_FILE = None if env.words("HITL_AUDIT_KEY") else HITL_DATA_DIR / "audit.key"
 # The first key signs; the others only verify older events. audit/keys.py checks them against the log.

@@ -9,8 +9,10 @@ from django.http import HttpRequest, HttpResponseBase, JsonResponse
 from django.utils.cache import add_never_cache_headers
 from django.views.decorators.http import require_http_methods
 
+from hitl_console.accounts.consent import Held
 from hitl_console.base.errors import Problem
 from hitl_console.web.errors import problem_page
+from hitl_console.web.held_changes import ask_second_admin
 from hitl_console.web.http import get_actor, is_fetch
 
 View = Callable[..., HttpResponseBase]
@@ -36,6 +38,8 @@ def page(role: str | None = None, *, methods: Sequence[str] = ("GET", "HEAD")) -
                 if role:
                     actor.require(role, "This page")
                 response = view(request, actor, *args, **kwargs)
+            except Held as held:
+                response = ask_second_admin(request, held)
             except Problem as problem:
                 response = problem_page(request, problem)
             add_never_cache_headers(response)

@@ -8,6 +8,7 @@ from hitl_console.base import sql
 from hitl_console.core import overdue, runs
 from hitl_console.core.models import Run
 from hitl_console.core.outside import pickup
+from hitl_console.core.requests import changes
 from hitl_console.core.rules import budgets
 
 
@@ -16,6 +17,7 @@ def sweep(may_reclaim: Callable[[Run], bool] = lambda _: True) -> None:
     overdue.settle_all()
     budgets.drop_lapsed()
     pickup.announce_left_waiting()
+    changes.void_stale()
     sealing.seal()
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Annotated, Any, TypeVar
 
 from django.db.models import Model
@@ -9,9 +10,12 @@ from django.http import HttpResponse
 from ninja import Header
 
 from hitl_console.accounts.actors import Actor
+from hitl_console.accounts.consent import Held
 from hitl_console.api import errors
+from hitl_console.api.common import held_changes
 from hitl_console.api.common.auth import ApiRequest
 from hitl_console.core import idempotency
+from hitl_console.core.requests import changes
 
 _Row = TypeVar("_Row", bound=Model)
 
@@ -38,11 +42,15 @@ def create_idempotently(
     else:
         try:
             body = {name: value for name, value in json.loads(request.body).items() if name not in ignored}
-            row_id, is_new = idempotency.create_once(
-                actor=request.auth, key=key, call=[request.path, body], create=create
-            )
+            once = partial(idempotency.create_once, actor=request.auth, key=key, call=[request.path, body])
+            row_id, is_new = once(create=create)
         except RecursionError:
             raise errors.too_deep() from None
+        except Held as held:
+            # The key goes to the request, so that a repeat does not ask again once that is decided.
+            raise held_changes.Asked(once(create=partial(changes.ask, held))[0]) from None
+        if not is_new and changes.is_id_of_one(row_id):
+            raise held_changes.Asked(row_id)
         row = find(request.auth, row_id)
         if not is_new:
             response["Idempotent-Replayed"] = "true"

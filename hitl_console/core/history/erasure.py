@@ -4,6 +4,7 @@ from typing import Any
 from uuid import UUID
 
 from hitl_console import hints
+from hitl_console.accounts import consent
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.audit import log
@@ -13,7 +14,7 @@ from hitl_console.base.db import transaction
 from hitl_console.base.errors import Conflict, NotFound
 from hitl_console.core.evidence import storage as evidence_storage
 from hitl_console.core.locks import lock_conversation, lock_request, lock_run
-from hitl_console.core.models import Action, Comment, Rejoining, Request, Run, SpotCheck, Vote
+from hitl_console.core.models import Action, Change, Comment, Rejoining, Request, Run, SpotCheck, Vote
 from hitl_console.core.requests import closing
 
 ERASED = "[erased]"
@@ -38,6 +39,7 @@ _REQUEST_BLANKS: dict[str, Any] = {
 }
 
 
+@consent.guarded("erase_run")
 def erase_run(*, actor: Actor, run_id: UUID) -> None:
     actor.require(Role.ADMIN, "Erasing a run")
     with transaction():
@@ -47,9 +49,11 @@ def erase_run(*, actor: Actor, run_id: UUID) -> None:
         if Run.objects.filter(conversation_id=run.conversation_id, finished_at=None).exists():
             message = "A later run in this conversation still reads this one. Let it end, then erase."
             raise Conflict("conversation_busy", message)
+        _review(actor, "run", run, unseen=run.finished_at)
         _erase(run, actor)
 
 
+@consent.guarded("erase_conversation")
 def erase_conversation(*, actor: Actor, conversation_id: UUID) -> int:
     """Erase all of its runs or none. Gives the number that were not erased before."""
     actor.require(Role.ADMIN, "Erasing a conversation")
@@ -62,11 +66,13 @@ def erase_conversation(*, actor: Actor, conversation_id: UUID) -> int:
         # One may have been retried in between.
         _require_ended(locked)
         remaining = [run for run in locked if not run.erased_at]
+        _review(actor, "conversation", locked[0], unseen=[(run.pk, run.finished_at) for run in locked])
         for run in remaining:
             _erase(run, actor)
     return len(remaining)
 
 
+@consent.guarded("erase_request")
 def erase_request(*, actor: Actor, request_id: UUID) -> None:
     """For a request that came from an agent running elsewhere. It also voids an unused approval.
 
@@ -79,6 +85,7 @@ def erase_request(*, actor: Actor, request_id: UUID) -> None:
             raise Conflict("part_of_run", "This request belongs to a run. Erase the run.")
         if request.is_pending:
             raise Conflict("request_pending", "This request is still waiting. Deny it, then erase it.")
+        _review(actor, "request", request, unseen=request.action_status)
         approval = request.about or request
         for each in [approval, *approval.recoveries.all()]:
             each.erased_at = each.erased_at or clock.now()
@@ -86,6 +93,14 @@ def erase_request(*, actor: Actor, request_id: UUID) -> None:
             closing.cancel(each, actor, "Its content was erased." if each.is_pending else _VOIDED)
             _blank([each])
             log.erase(Event.objects.filter(request_id=each.pk), actor, run_id=None, request_id=each.pk)
+
+
+def _review(actor: Actor, noun: str, row: Run | Request, unseen: Any) -> None:
+    """Erasing could hide what an admin did. The request for it quotes nothing, as it would outlast that."""
+    subject = consent.subject_of("runs" if isinstance(row, Run) else "requests", row.pk, noun)
+    before = {noun: str(row.pk), "agent": row.agent, "content": "kept"}
+    summary, after = f"Erase the content of a {noun} of {row.agent}", before | {"content": "erased for good"}
+    consent.review(actor, consent.Proposed(summary, subject, before, after, unseen=unseen))
 
 
 def _require_ended(runs: list[Run]) -> None:
@@ -122,6 +137,7 @@ def _blank(erased: list[Request]) -> None:
     actions.update(result=None, raw_result=None)
     # Our own words stay, so that whoever approved it can learn why nothing ran.
     actions.exclude(void_because=_VOIDED).update(void_because="")
+    Change.objects.filter(request__in=erased).update(secret=None)
     Rejoining.objects.filter(request__in=erased).delete()
     SpotCheck.objects.filter(request__in=erased).update(fingerprint=None)
     Vote.objects.filter(request__in=erased).update(feedback="", raw_feedback=None, note="")

@@ -1,6 +1,7 @@
 from hitl_console.core.models.actions import Action
 from hitl_console.core.models.budgets import Budget, Spend
 from hitl_console.core.models.catalogue import Agent, CodeVersion, OutsideTool, Pause, Worker, WorkerState
+from hitl_console.core.models.changes import Change
 from hitl_console.core.models.data_keys import DataKey
 from hitl_console.core.models.evidence import Evidence, Image
 from hitl_console.core.models.idempotency import IdempotencyKey

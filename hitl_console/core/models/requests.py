@@ -41,6 +41,7 @@ class Source(models.TextChoices):
     EVENT = "event"
     CRASH = "crash"
     EXTERNAL = "external"
+    CHANGE = "change"  # an admin's, which waits for a second admin
 
 
 class Request(models.Model):
@@ -250,6 +251,10 @@ class Request(models.Model):
     def is_call(self) -> bool:
         """Whether it is about a tool call. Rules apply only to those."""
         return self.source in (Source.GATE, Source.EXTERNAL)
+
+    @property
+    def is_change(self) -> bool:
+        return self.run_id is None and self.source == Source.CHANGE
 
     @property
     def waiting_proposal(self) -> Proposal | None:

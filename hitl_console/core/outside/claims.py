@@ -63,7 +63,8 @@ def withdraw(*, actor: Actor, request_id: UUID, reason: str = "") -> Request:
     with transaction():
         request = _lock(actor, request_id)
         if not access.may_control(actor, request):
-            raise Forbidden("not_your_request", "Only whoever made a request, or an admin, can withdraw it.")
+            who = "asked for a change" if request.is_change else "made a request, or an admin,"
+            raise Forbidden("not_your_request", f"Only whoever {who} can withdraw it.")
         deadlines.apply(request)
         if request.is_pending or request.is_unused:
             if access.owns(actor, request):

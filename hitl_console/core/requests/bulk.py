@@ -12,6 +12,7 @@ from hitl_console.core import access
 from hitl_console.core.models import Kind, Request
 from hitl_console.core.requests import deciding, warnings
 
+IS_CHANGE = "An admin's change is decided on its own."
 WARNED = "A request with a warning is approved on its own."
 
 
@@ -38,6 +39,8 @@ def decide_many(
 
 
 def _cast(actor: Actor, decision: deciding.Decision, request: Request) -> None:
+    if request.is_change:
+        raise Conflict("not_in_bulk", IS_CHANGE)
     deciding.check(request, actor, decision)
     # Under the lock, as a colleague may comment while the lines before this one are being decided.
     if decision.action == "approve" and (found := warnings.warnings_of(actor, request)):

@@ -11,7 +11,7 @@ from hitl_console.core import content, waking
 from hitl_console.core.actions import lifecycle as actions
 from hitl_console.core.events import record
 from hitl_console.core.locks import Lease, lock_leased_run, request_in, requests_of
-from hitl_console.core.models import Proposal, Rejoining, Request, RequestStatus, Run, Source
+from hitl_console.core.models import Change, Proposal, Rejoining, Request, RequestStatus, Run, Source
 from hitl_console.core.requests import stages
 from hitl_console.core.rules import spot_checks
 from hitl_console.core.states.requests import REQUEST
@@ -28,6 +28,8 @@ def close(request: Request, status: str, author: Actor, data: dict[str, Any] | N
     set_proposals(request, [])
     stages.end(request)
     spot_checks.note_decision(request)
+    if request.is_change and status != RequestStatus.APPROVED:
+        Change.objects.filter(pk=request.pk).update(raw_call=None)
     # The code that published an event acts on its answer.
     if status == RequestStatus.APPROVED or (status, request.source) == (RequestStatus.ANSWERED, Source.EVENT):
         actions.grant(request)

@@ -16,7 +16,16 @@ from hitl_console.core.drafts import Draft
 from hitl_console.core.events import record
 from hitl_console.core.locks import lock_request
 from hitl_console.core.models import Kind, Request, RequestStatus, Vote
-from hitl_console.core.requests import assignments, closing, counting, deadlines, editing, schemas, stages
+from hitl_console.core.requests import (
+    assignments,
+    changes,
+    closing,
+    counting,
+    deadlines,
+    editing,
+    schemas,
+    stages,
+)
 
 _OUTCOMES = {"approve": RequestStatus.APPROVED, "retry": RequestStatus.APPROVED, "deny": RequestStatus.DENIED}
 
@@ -57,7 +66,7 @@ def decide(
 
 def with_open_request(actor: Actor, request_id: UUID, change: Callable[[Request], None]) -> Request:
     """Lock the request and call `change` on it, unless the actor may not see it or it has expired."""
-    with transaction():
+    with changes.cancelling_void(), transaction():
         request = lock_request(request_id)
         # Deadlines apply even if no worker is alive. An expiry must commit, so the refusal is raised after
         # the transaction.
@@ -164,6 +173,8 @@ def _conclude(request: Request, actor: Actor, action: str, names: list[str], fee
         "answer": request.answer,
     }
     closing.close(request, _OUTCOMES.get(action, RequestStatus.ANSWERED), actor, data)
+    if request.is_change and action == "approve":
+        changes.apply(request, actor)
     if request.about_id:
         said = request.raw_feedback or recovery.finding(request)
         recovery.accept(request, [lock_request(request.about_id)], said)

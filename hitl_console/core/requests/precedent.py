@@ -24,7 +24,7 @@ _LOOKED_AT = 200
 _JUST_NOW = timedelta(hours=24)
 _TEXT_CHARACTERS = 200
 _OUTCOMES = (RequestStatus.APPROVED, RequestStatus.DENIED)
-_TO_CHOOSE = "kind status erased_at owner for_requester audience"
+_TO_CHOOSE = "kind status erased_at owner for_requester audience run source"
 _COLUMNS = (
     *("run", "status", "stale", "has_proposals", "version"),
     *("decided_by", "decided_at", "use_within", "fingerprint"),

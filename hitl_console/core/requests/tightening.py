@@ -1,13 +1,16 @@
 """Changing a request's terms after it was opened: for a newer rule, or when an admin reassigns it."""
 
+from copy import copy
 from dataclasses import replace
 from uuid import UUID
 
+from hitl_console._shared.options import ADMINS_ONLY
+from hitl_console.accounts import consent
 from hitl_console.accounts.actors import SYSTEM, Actor
 from hitl_console.accounts.models import Role, Team
 from hitl_console.base import clock, sql
 from hitl_console.base.db import transaction
-from hitl_console.base.errors import invalid_field
+from hitl_console.base.errors import Conflict, invalid_field
 from hitl_console.base.values import normalized, storable
 from hitl_console.core import content
 from hitl_console.core.actions import lifecycle as actions
@@ -63,6 +66,7 @@ def _announce(request: Request, teams_before: list[str]) -> None:
     assignments.end_if_lapsed(request)
 
 
+@consent.guarded("reassign")
 def reassign(*, actor: Actor, request_id: UUID, team: str) -> Request:
     """Hand a pending request to another team, or with no team to every operator. Later stages stay."""
     actor.require(Role.ADMIN, "Reassigning a request")
@@ -72,10 +76,41 @@ def reassign(*, actor: Actor, request_id: UUID, team: str) -> Request:
     with transaction():
         request = lock_request(request_id)
         closing.require_pending(request)
-        before = list(request.teams)
+        if request.is_change:
+            raise Conflict("not_reassignable", "An admin's change stays with the other admins.")
+        before, deciders = list(request.teams), _deciders(request)
         for stage in stages.in_their_turn(request):
             stage.reassigned_to = None if stage.teams == [team] * bool(team) and not stage.routed_to else team
+        _review(actor, request, team, deciders)
         counting.count_again(request)
         record("request.reassigned", actor, request, {"before": before, "after": list(request.teams)})
         assignments.end_if_lapsed(request)
     return request
+
+
+def _deciders(request: Request) -> list[tuple[str, ...]]:
+    """For each stage. No team means any operator."""
+    nameless = (ADMINS_ONLY,) if request.for_requester else ()
+    return [request.deciding_teams(stage) or nameless for stage in request.stages]
+
+
+def _review(actor: Actor, request: Request, team: str, before: list[tuple[str, ...]]) -> None:
+    """It loosens control if a stage goes to people whom neither the code, a rule nor a route named for it."""
+    unmoved = copy(request)
+    unmoved.stages = [copy(stage) for stage in request.stages]
+    for stage in unmoved.stages:
+        stage.reassigned_to = None
+    after = _deciders(request)
+    loosens = any(
+        demanded and new != old and not (new and set(new) <= set(demanded))
+        for demanded, old, new in zip(_deciders(unmoved), before, after, strict=True)
+    )
+
+    def shown(deciders: list[tuple[str, ...]]) -> dict[str, str]:
+        listed = {f"stage {at}": " or ".join(teams) or "any operator" for at, teams in enumerate(deciders, 1)}
+        return {"request": str(request.pk), "call": request.call_name, **listed}
+
+    summary = f"Reassign a request of {request.agent} to {team or 'any operator'}"
+    subject = consent.subject_of("requests", request.pk, "team")
+    proposed = consent.Proposed(summary, subject, shown(before), shown(after), unseen=request.version)
+    consent.review(actor, proposed, loosens=loosens)

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
+from hitl_console.accounts import consent
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.audit import log
@@ -17,7 +18,7 @@ from hitl_console.base.values import normalized
 from hitl_console.core import access
 from hitl_console.core.models import Effect, Request, Rule, Source
 from hitl_console.core.models.rules import requirement_changed
-from hitl_console.core.rules import budgets
+from hitl_console.core.rules import budgets, loosening
 from hitl_console.core.rules.specs import RuleSpec, checked, described, spec_of
 
 # With an xid, base/stalls.py can end a frozen holder. The number spells "hitlrule".
@@ -38,6 +39,7 @@ def draft_rule(spec: RuleSpec) -> Rule:
     return Rule(**asdict(checked(spec)))
 
 
+@consent.guarded("create_rule")
 def create_rule(*, actor: Actor, spec: RuleSpec) -> Rule:
     actor.require(Role.ADMIN, "Making a rule")
     rule = draft_rule(spec)
@@ -45,26 +47,30 @@ def create_rule(*, actor: Actor, spec: RuleSpec) -> Rule:
     with transaction():
         lock_rules()
         _save(rule)
+        loosening.review(actor, rule.pk, {}, asdict(spec_of(rule)))
         _record("rule.created", actor, rule, {"after": _described(rule)})
     return rule
 
 
+@consent.guarded("change_rule")
 def change_rule(*, actor: Actor, rule_id: int, spec: RuleSpec) -> Rule:
     actor.require(Role.ADMIN, "Changing a rule")
     with transaction():
         rule = lock_rule(actor, rule_id)
         if rule.run_id:
             raise Invalid("standing_approval", "A standing approval cannot be changed, only revoked.")
-        before = _described(rule)
+        before, was = _described(rule), asdict(spec_of(rule))
         _follow_route(rule)
         for name, value in asdict(checked(spec)).items():
             setattr(rule, name, value)
         _save(rule)
+        loosening.review(actor, rule.pk, was, asdict(spec_of(rule)))
         budgets.count_past_calls(rule, before["limits"])
         _record("rule.changed", actor, rule, {"before": before, "after": _described(rule)})
     return rule
 
 
+@consent.guarded("delete_rule")
 def delete_rule(*, actor: Actor, rule_id: int) -> None:
     """Any operator who sees a standing approval may revoke it, as that only makes people decide again."""
     if not actor.has(Role.OPERATOR):
@@ -73,6 +79,7 @@ def delete_rule(*, actor: Actor, rule_id: int) -> None:
         rule = lock_rule(actor, rule_id)
         if not rule.run_id:
             actor.require(Role.ADMIN, "Removing a rule")
+            loosening.review(actor, rule.pk, asdict(spec_of(rule)), {})
         _record("rule.deleted", actor, rule, {"before": _described(rule)})
         _follow_route(rule)
         rule.delete()

@@ -33,7 +33,7 @@ def route_of(
     request: Request, in_force: list[Rule] | None = None, agents: list[Agent] | None = None
 ) -> Route:
     """`in_force` and `agents` are for a caller that has read them along with other rows."""
-    if request.for_requester:
+    if request.for_requester or request.is_change:
         return Route()
     if in_force is None or agents is None:
         in_force, agents = sql.read(policy.rules_in_force(None), agent_of(request))

@@ -11,7 +11,7 @@ from datetime import timedelta
 
 from django.db.models import QuerySet
 
-from hitl_console.accounts import policy
+from hitl_console.accounts import consent, policy
 from hitl_console.accounts.actors import Actor, actor_for
 from hitl_console.accounts.models import Role
 from hitl_console.audit import log
@@ -39,8 +39,7 @@ def begin(*, actor: Actor) -> None:
     code = "-".join("".join(secrets.choice(_CODE_CHARACTERS) for _ in range(4)) for _ in range(3))
     with transaction():
         app = setup.lock_app()
-        if link_of(actor):
-            raise Conflict("already_linked", "You have linked a Slack account. Unlink it first.")
+        _require_no_link(actor)
         SlackLinkAttempt.objects.filter(user=actor.user_id).delete()
         SlackLinkAttempt.objects.create(
             app=app, user_id=actor.user_id, secret_code=code, expires_at=clock.now() + _LIFETIME
@@ -67,21 +66,34 @@ def take_code(code: str, slack_id: str, slack_name: str) -> SlackLinkAttempt:
 
 def finish(*, actor: Actor, number: str) -> SlackLink:
     with transaction():
-        app, attempt = setup.lock_app(), attempt_of(actor)
+        setup.lock_app()
+        attempt = attempt_of(actor)
         if attempt is None or not attempt.slack_id:
             raise Conflict("no_attempt", "No link is waiting for a number. It may have expired: start again.")
         if _same(number, attempt.secret_number):
-            _require_unlinked(attempt.slack_id)
-            link = app.links.create(
-                user=attempt.user, slack_id=attempt.slack_id, slack_name=attempt.slack_name
-            )
-            attempt.delete()
-            _record("user.slack_linked", actor, link)
-            return link
+            return _link(actor=actor, slack_id=attempt.slack_id, slack_name=attempt.slack_name)
         attempt.wrong_numbers += 1
         attempt.save()
     # After the commit, so that the wrong guess is counted.
     raise _wrong_number(attempt)
+
+
+@consent.guarded("link_slack")
+def _link(*, actor: Actor, slack_id: str, slack_name: str) -> SlackLink:
+    """An admin's link waits for a second admin, as its clicks would decide for every team."""
+    app = setup.lock_app()
+    _require_unlinked(slack_id)
+    _require_no_link(actor)
+    link = app.links.create(user_id=actor.user_id, slack_id=slack_id, slack_name=slack_name)
+    SlackLinkAttempt.objects.filter(user=actor.user_id).delete()
+    summary, subject = (
+        f"Link a Slack account to {actor.name}",
+        consent.subject_of("people", link.user_id, "slack"),
+    )
+    after = {"name": actor.name, "workspace": app.workspace_id, "in Slack": slack_name, "Slack id": slack_id}
+    consent.review(actor, consent.Proposed(summary, subject, {}, after), loosens=actor.has(Role.ADMIN))
+    _record("user.slack_linked", actor, link)
+    return link
 
 
 def unlink(*, actor: Actor, user_id: int) -> None:
@@ -131,6 +143,11 @@ def _same(typed: str, secret: str) -> bool:
     """Case, spaces, hyphens and Slack's formatting signs make no difference."""
     one, other = (re.sub("[^a-z0-9]", "", normalized(text)) for text in (typed, secret))
     return secrets.compare_digest(one, other)
+
+
+def _require_no_link(actor: Actor) -> None:
+    if link_of(actor):
+        raise Conflict("already_linked", "You have linked a Slack account. Unlink it first.")
 
 
 def _require_unlinked(slack_id: str) -> None:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from hitl_console.accounts import consent
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.audit import log
@@ -11,6 +12,7 @@ from hitl_console.base import clock
 from hitl_console.base.db import transaction
 from hitl_console.base.errors import Conflict, invalid_field
 from hitl_console.base.values import storable
+from hitl_console.core.masking import MASK
 from hitl_console.notifications.failures import SendFailed
 from hitl_console.notifications.models import Destination, Medium, SlackApp
 from hitl_console.notifications.slack import api
@@ -42,14 +44,29 @@ def connect(*, actor: Actor, bot_token: str, app_token: str) -> SlackApp:
     bot = _try_token(bot_token, "bot_token", "auth.test")
     _try_token(app_token, "app_token", "apps.connections.open")
     identity = {"workspace_id": bot["team_id"], "bot_id": bot["user_id"]}
+    return _store(actor=actor, identity=identity, name=storable(bot["team"]), tokens=[bot_token, app_token])
+
+
+@consent.guarded("connect_slack")
+def _store(*, actor: Actor, identity: dict[str, str], name: str, tokens: list[str]) -> SlackApp:
+    """Apart from the calls to Slack, which an approval's transaction must not wait for."""
     with transaction():
-        app, _ = SlackApp.objects.select_for_update().get_or_create(pk=SlackApp.ONLY, defaults=identity)
+        app, is_new = SlackApp.objects.select_for_update().get_or_create(pk=SlackApp.ONLY, defaults=identity)
         # Links mean nothing in another workspace, and another app could not update the old messages.
         if (app.workspace_id, app.bot_id) != tuple(identity.values()):
             message = "This token is of another workspace or app. To change to it, disconnect Slack first."
             raise invalid_field("bot_token", message)
-        app.workspace_name = storable(bot["team"])
-        app.secret_bot_token, app.secret_app_token = bot_token, app_token
+        shown = {"workspace": name, "workspace id": app.workspace_id}
+        proposed = consent.Proposed(
+            f"Connect Slack to {name}" if is_new else "Replace Slack's tokens",
+            consent.subject_of("destinations", "slack"),
+            before={} if is_new else shown | {"tokens": MASK},
+            after=shown | {"tokens": f"new, {MASK}"},
+            remark="Whoever controls this app is trusted to say who clicked.",
+            unseen=[app.secret_bot_token, app.secret_app_token, *tokens],
+        )
+        consent.review(actor, proposed)
+        app.workspace_name, (app.secret_bot_token, app.secret_app_token) = name, tokens
         # The worker that is connected with the old tokens loses its claim.
         app.listener, app.claimed_until = None, clock.now()
         app.connected, app.failures_in_a_row, app.error = False, 0, ""

@@ -38,6 +38,8 @@ _TITLES = {
     "user.unlinked": "Single sign-on unlinked",
     "user.slack_linked": "Slack account linked",
     "user.slack_unlinked": "Slack account unlinked",
+    "change.secret_collected": "Secret collected",
+    "command.run": "Command run on the server",
     "destination.retried": "Deliveries retried",
     "data_key.added": "Data key added",
     "data.encrypted": "Stored data encrypted",

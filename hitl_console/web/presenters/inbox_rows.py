@@ -28,7 +28,7 @@ ROW_COLUMNS = (
     *("run", "owner", "on_behalf_of", "agent", "kind", "status", "version", "risk", "audience", "decided_by"),
     *("for_requester", "stale", "has_proposals", "created_at", "expires_at", "decided_at", "erased_at"),
     *("assignee", "comment_count", "fingerprint", "use_within", "forbid_self_approval", "raw_on_behalf_of"),
-    *("tool", "activity", "mcp_server", "may_have_run"),
+    *("tool", "activity", "mcp_server", "may_have_run", "source"),
 )
 
 

@@ -44,7 +44,7 @@ def detail_context(actor: Actor, request_id: UUID) -> dict[str, Any]:
     context["has_form_above"] = context.get("may_act") and "answer" in context and context["answer"].is_long
     if request.original_arguments is not None or request.round:
         context["changes"] = diffs.changes(records.proposed_arguments(request), request.arguments)
-    if request.is_pending and actor.has(Role.ADMIN) and not request.for_requester:
+    if request.is_pending and actor.has(Role.ADMIN) and not (request.for_requester or request.is_change):
         context["teams"] = list(Team.objects.values_list("name", flat=True))
         context["may_reassign"] = True
     if run := request.run:

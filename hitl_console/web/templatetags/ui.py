@@ -12,6 +12,7 @@ from django.utils.safestring import SafeString
 
 from hitl_console.base.values import storable
 from hitl_console.core.outside.pickup import is_left_waiting
+from hitl_console.web.presenters import waiting_changes
 from hitl_console.web.presenters.outcomes import action_note
 from hitl_console.web.rendering import diffs, escaping, folding, line_diffs, links, tables
 from hitl_console.web.rendering.inline import ago, badge, icon, line
@@ -109,6 +110,11 @@ register.filter(readable)
 register.simple_tag(action_note)
 register.simple_tag(badge)
 register.simple_tag(icon)
+register.simple_tag(waiting_changes.state_of, name="change_of")
+register.inclusion_tag("changes/notice.html", takes_context=True, name="waiting_changes")(
+    waiting_changes.about
+)
+register.inclusion_tag("changes/badge.html", takes_context=True, name="waiting_badge")(waiting_changes.about)
 
 
 @register.filter

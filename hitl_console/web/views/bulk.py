@@ -128,6 +128,8 @@ def _obstacle(actor: Actor, line: _Line, action: str, *, has_draft: bool) -> str
         return problem.message
     if item.kind != Kind.APPROVAL:
         return f"A {item.kind} is answered on its own."
+    if item.is_change:
+        return bulk.IS_CHANGE
     if action == "approve" and item.risk == Risk.HIGH:
         return "High risk is approved one request at a time."
     if refusal := access.refusal(actor, item, action):

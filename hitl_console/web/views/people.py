@@ -44,10 +44,12 @@ def _people_page(request: HttpRequest, form: TeamForm) -> HttpResponse:
 def add_user(request: HttpRequest, actor: Actor) -> HttpResponse:
     form = UserForm(post_data(request), initial={"roles": [Role.OPERATOR]})
     if form.is_valid():
-        with form.catch_problems(), first_time(request, actor) as is_first:
-            if not is_first:
-                return already_sent(request, reverse("people"), "For a new password link, open the person.")
-            person = users.add_user(actor=actor, **form.cleaned_data)
+        with form.catch_problems():
+            with first_time(request, actor) as is_first:
+                if not is_first:
+                    advice = "For a new password link, open the person."
+                    return already_sent(request, reverse("people"), advice)
+                person = users.add_user(actor=actor, **form.cleaned_data)
             if actor.may_approve_high_risk:
                 messages.success(request, f"Added {person.username}.")
                 return _link_page(request, actor, person)
@@ -142,10 +144,11 @@ def reset_factor(request: HttpRequest, actor: Actor, user_id: int) -> HttpRespon
 def add_team(request: HttpRequest, actor: Actor) -> HttpResponse:
     form = TeamForm(request.POST)
     if form.is_valid():
-        with form.catch_problems(), first_time(request, actor) as is_first:
-            if not is_first:
-                return already_sent(request, reverse("people"))
-            team = users.ensure_team(actor=actor, name=form.cleaned_data["team"])
+        with form.catch_problems():
+            with first_time(request, actor) as is_first:
+                if not is_first:
+                    return already_sent(request, reverse("people"))
+                team = users.ensure_team(actor=actor, name=form.cleaned_data["team"])
             messages.success(request, f"The team {team.name} is ready. Open a person to add them to it.")
             return redirect("people")
     return _people_page(request, form)
