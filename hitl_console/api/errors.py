@@ -104,6 +104,8 @@ def _validation_problem(errors: list[dict[str, Any]]) -> Problem:
         if not names and error["type"] != "string_unicode":
             return Invalid("invalid", "The body must be a JSON object.")
         message = "There is no such field." if error["type"] == "extra_forbidden" else f"{error['msg']}."
-        fields.setdefault(str(names[0])[: limits.NAME_CHARACTERS] if names else "body", message)
+        # These two lists name the place of a mistake, as the services' own checks do: `limits.0.max`.
+        path = ".".join(map(str, names[: 3 if names[:1] in (["stages"], ["limits"]) else 1]))
+        fields.setdefault(path[: limits.NAME_CHARACTERS] if names else "body", message)
     code = "unknown_field" if any(error["type"] == "extra_forbidden" for error in errors) else "invalid"
     return Invalid(code, " ".join(f"{name}: {text}" for name, text in fields.items()), fields=fields)

@@ -22,6 +22,44 @@ def test_an_admin_makes_changes_replaces_and_deletes_a_rule(admin):
 
 
 @on_sqlite
+def test_stages_limits_and_routes_come_back_as_they_were_sent(admin):
+    def sent_back(rule):
+        body = {name: rule[name] for name in rule.keys() - {"id", "run_id", "created_at"}}
+        return admin.put(f"/rules/{rule['id']}", json=body).json()
+
+    daily = {"sum": "args.amount", "per": "context.customer", "max": 0.1, "window": 86400}
+    small = admin.rule(
+        name="S", effect="allow", limits=[daily, {"max": 2**53 + 1, "window": 60}], spot_check=1
+    )
+    assert small["limits"] == [daily, {"sum": None, "per": None, "max": 2**53 + 1, "window": 60}]
+    large = admin.rule(name="L", effect="require", stages=[{"team": "Leads"}, {"min_approvals": 2}])
+    assert large["stages"] == [{"team": "leads", "min_approvals": 1}, {"team": None, "min_approvals": 2}]
+    route = admin.rule(name="R", effect="route", team="acme")
+    assert [sent_back(rule) for rule in (small, large, route)] == [small, large, route]
+    reset = admin.patch(f"/rules/{small['id']}", json={"limits": None, "spot_check": None}).json()
+    assert reset == small | {"limits": [], "spot_check": 0}
+
+
+@on_sqlite
+def test_a_refusal_names_every_field_at_fault_and_a_name_must_be_free(admin):
+    def fields(**body):
+        return admin.post("/rules", json={"name": "N", "effect": "allow", **body}).json()["fields"].keys()
+
+    limits = [{"max": -1, "window": 60}, {"max": 1, "window": 0.5, "sum": "1 +"}]
+    assert fields(limits=limits, spot_check=2, team="a") == {
+        *("limits.0.max", "limits.1.window", "limits.1.sum", "spot_check", "team")
+    }
+    for wrong in ("5", True, None):
+        assert fields(limits=[{"max": wrong, "window": 60}]) == {"limits.0.max"}
+    assert fields(effect="require", team="a", stages=[{"team": "b"}]) == {"stages"}
+    assert fields(effect="route") == {"team"}
+    _, other = (admin.rule(name=name, effect="deny") for name in ("Stop", "Other"))
+    twin = {"name": " STOP", "effect": "deny"}
+    for reply in (admin.post("/rules", json=twin), admin.patch(f"/rules/{other['id']}", json=twin)):
+        assert (refusal(reply), reply.json()["fields"].keys()) == ((422, "name_taken"), {"name"})
+
+
+@on_sqlite
 def test_null_in_a_rule_means_the_default(admin):
     rule = admin.rule(effect="require", enabled=None, min_approvals=None)
     assert (rule["enabled"], rule["min_approvals"]) == (True, 1)

@@ -45,7 +45,7 @@ def test_a_rule_from_a_first_mistake_to_the_removal_of_its_team(bare_stack, visi
     other.get_by_role("button", name="Switch off Stop").click()
     expect(other.get_by_text("is switched off")).to_be_visible()
     page.get_by_label("Require people").check()
-    page.get_by_label("Team").select_option("night")
+    page.get_by_label("Team", exact=True).select_option("night")
     save.click()
     expect(alert(page)).to_contain_text("changed after you opened it")
     expect(page.get_by_label("Switched on")).not_to_be_checked()
@@ -59,6 +59,35 @@ def test_a_rule_from_a_first_mistake_to_the_removal_of_its_team(bare_stack, visi
     other.get_by_role("button", name="Remove night").click()
     assert "night is named by the rule “Stop”" in asked[0]
     assert Team.objects.filter(name="night").exists()
+
+
+def test_rows_are_added_and_removed_and_only_the_effects_fields_show(bare_stack, visit):
+    bare_stack.start_web()
+    page = visit("ada", "/rules/new/?name=Small&effect=allow&limits-0-max=1&limits-0-window=1h&try=1")
+    limits, figures = page.get_by_role("group", name="Limit", exact=True), page.get_by_text("Calls tried")
+    expect(figures).to_be_visible()
+    expect(page.get_by_role("button", name="Add a stage")).to_be_hidden()
+    for most, window in (("2", "2h"), ("3", "3")):
+        page.get_by_role("button", name="Add a limit").click()
+        page.keyboard.type(most)
+        limits.last.get_by_label("In any").fill(window)
+    limits.first.get_by_role("button", name="Remove this limit").click()
+    expect(figures).to_be_hidden()
+    page.get_by_label("Route it").check()
+    expect(page.get_by_label("Team", exact=True)).to_be_visible()
+    expect(page.get_by_label("Approvals")).to_be_hidden()
+    expect(limits).to_have_count(0)
+    page.get_by_label("Allow it").check()
+    page.get_by_role("button", name="Save rule").click()
+    expect(page.get_by_text("Give a number and its unit")).to_be_visible()
+    expect(limits.last.get_by_label("In any")).to_be_focused()
+    limits.last.get_by_label("In any").fill("3h")
+    page.get_by_role("button", name="Save rule").click()
+    expect(page.get_by_text("“Small” is in force")).to_be_visible()
+    assert [(each["max"], each["window"]) for each in Rule.objects.get().limits] == [
+        ("2", 7200),
+        ("3", 10800),
+    ]
 
 
 def test_a_second_click_keeps_the_tokens_secret_and_a_reload_makes_no_second_token(bare_stack, visit):

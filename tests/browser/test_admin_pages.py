@@ -24,6 +24,9 @@ def every_page(page, cast, engine):
     engine.rule(
         "require", "args.amount > 500", "Large refunds", tool="Billing", team="finance", min_approvals=2
     )
+    engine.rule("require", name="Contracts", tool="Sign", stages=[{"team": "legal"}, {"team": "finance"}])
+    engine.rule("allow", name="Taxis", tool="Taxi", limits=[{"sum": "args.amount", "max": 50, "window": 60}])
+    ask(cast, tool="Taxi")
     engine.rule("deny", name="Stop the clean-up", agent="cleanup", feedback="Paused.", enabled=False)
     cast.token("rita")
     paths = {
@@ -37,6 +40,8 @@ def every_page(page, cast, engine):
         "insights": "/insights/",
         "rules": "/rules/",
         "rule": f"/rules/{Rule.objects.get(team='finance').pk}/",
+        "rule with stages": f"/rules/{Rule.objects.get(name='Contracts').pk}/",
+        "rule with limits": f"/rules/{Rule.objects.get(name='Taxis').pk}/",
         "people": "/people/",
         "new person": "/people/new/",
         "person": f"/people/{cast.user('fay').pk}/",

@@ -37,7 +37,7 @@ class Limit(Input):
     sum: str | None = Field(None, description="CEL, such as `args.amount`. Null counts calls.")
     per: str | None = Field(None, description="CEL, such as `context.customer`. Null keeps one total.")
     # A float alone would round a whole number of over 15 digits.
-    max: int | float
+    max: float | int
     window: Seconds
 
 

@@ -43,6 +43,8 @@ class Command(ConsoleCommand):
     looks_for_restore = needs_audit_key
 
     def handle(self, *, verb: str, **options: Any) -> None:
+        # A file is read as UTF-8 whatever the locale, so it is written so too.
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
         if verb == "export":
             self.stdout.write(writing.write(map(spec_of, applying.stored_rules())))
         else:

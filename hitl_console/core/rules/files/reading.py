@@ -117,7 +117,7 @@ class _Reader:
 
     def _value(self, node: yaml.Node, path: str, kind: "Callable[[str], Any] | _Shape") -> Any:
         if callable(kind):
-            return kind(text_of(node))
+            return kind(text_of(node, could_have_hash=kind is str))
         if not isinstance(node, yaml.SequenceNode):
             fix = "Add its items, or remove the line." if is_blank(node) else "Start each item with a dash."
             raise ValueError(f"This takes a list. {fix}")

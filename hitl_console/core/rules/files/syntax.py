@@ -6,9 +6,18 @@ from typing import Any
 import yaml
 from yaml.reader import ReaderError
 
+CURLY_QUOTES = ("“", "‘", "„")
 _QUOTE = "Put the whole value in single quotes."
 # YAML takes this for a comment, though `name: Rule #2` seldom means one.
 _CUT_SHORT = re.compile(r"[ \t]+#\w")
+
+# What stops YAML, though it is hard to see or seems harmless.
+_ADVICE = {
+    "\t": "Use spaces in place of tabs.",
+    "\xa0": "It has a no-break space. Type a plain one.",
+    "```": "Remove the lines of backticks.",
+    "": "Check the indentation. Put a value in single quotes if it has a colon or starts with a sign.",
+}
 
 
 class Mistake(Exception):
@@ -59,17 +68,19 @@ def is_null(node: yaml.Node) -> bool:
     return _bare(node) in ("null", "Null", "NULL", "~")
 
 
-def text_of(node: yaml.Node) -> str:
+def text_of(node: yaml.Node, *, could_have_hash: bool) -> str:
     """Raises ValueError wherever YAML would give other text than the one that seems to be written."""
     if node.tag not in ("", "tag:yaml.org,2002:str"):
         raise ValueError(f"YAML takes a ! at the start for a tag. {_QUOTE}")
     if not isinstance(node, yaml.ScalarNode):
         raise ValueError("This takes one value, and no list or mapping. If the brackets are text, quote it.")
     end = node.end_mark
-    if _bare(node) is not None and _CUT_SHORT.match(end.buffer or "", end.pointer):
+    if could_have_hash and _bare(node) is not None and _CUT_SHORT.match(end.buffer or "", end.pointer):
         raise ValueError(f"YAML would end this at the #. {_QUOTE} For a comment, put a space after the #.")
     if is_blank(node):
         raise ValueError("The value is missing. Give one, or remove the line.")
+    if (_bare(node) or "").startswith(CURLY_QUOTES):
+        raise ValueError("YAML keeps curly quotes as part of the value. Put straight ones around it.")
     return str(node.value)
 
 
@@ -85,11 +96,6 @@ def _explained(error: yaml.MarkedYAMLError) -> Mistake:
     is_earlier = (error.context or "").startswith("while scanning") or "flow" in (error.context or "")
     number = (start if is_earlier else mark).line + 1
     line = "".join(mark.buffer.rstrip("\0").splitlines()[number - 1 : number])
-    if "\t" in line:
-        advice = "Use spaces in place of tabs."
-    else:
-        advice = (
-            "Check the indentation. Put a value in single quotes if it has a colon or starts with a sign."
-        )
+    advice = next(advice for sign, advice in _ADVICE.items() if sign in line)
     cause = ", ".join(filter(None, (error.context, error.problem)))
     return Mistake(number, f"{line.strip()[:80]}: This is not valid YAML ({cause}). {advice}".lstrip(": "))

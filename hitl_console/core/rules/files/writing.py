@@ -10,6 +10,7 @@ import yaml
 
 from hitl_console.base.values import duration_text
 from hitl_console.core.rules.arithmetic import decimal_in
+from hitl_console.core.rules.files.syntax import CURLY_QUOTES
 from hitl_console.core.rules.specs import BLANK, RuleSpec
 
 
@@ -53,7 +54,7 @@ def _text(dumper: _Dumper, text: str) -> yaml.Node:
         style = '"' if dumper.default_flow_style else "|"
     else:
         # PyYAML quotes `no` and `007` by itself, but not all that newer YAML takes for a number.
-        style = None if decimal_in(text) is None else "'"
+        style = "'" if decimal_in(text) is not None or text.startswith(CURLY_QUOTES) else None
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
