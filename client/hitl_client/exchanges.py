@@ -15,7 +15,7 @@ from uuid import UUID
 from ._functions.approved import holding_secrets, restored
 from ._functions.stricter import Judge, NeedsMore, check_edit
 from ._functions.values import as_json, described, json_form
-from ._shared.options import check_options, listed
+from ._shared.options import check_options, check_who_decides, listed
 from .api import Api, remark_on, require_usable
 from .connection import Exchange, Json
 from .errors import ConsoleError, TimedOut, Withdrawn
@@ -53,6 +53,7 @@ class Exchanges:
         self, tool: str, arguments: Mapping[str, Any], options: Mapping[str, Any], deadline: float = math.inf
     ) -> Exchange[Ticket]:
         check_options(options, Options)
+        check_who_decides(options)
         body, key = body_and_key(options)
         sent = as_json(arguments)
         made = yield from self.api.create({**body, "tool": tool, "arguments": sent}, key, deadline)
@@ -71,6 +72,7 @@ class Exchanges:
             answer=found["answer"],
             execution=found["execution"]["status"],
             result=found["execution"]["result"],
+            stages=found.get("stages", []),
         )
 
     def wait(self, ticket: Ticket, deadline: float, judge: Judge | None = None) -> Exchange[Approval]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
-from ._shared.options import CallOptions, Evidence, ReviewOptions
+from ._shared.options import CallOptions, Evidence, ReviewOptions, Stages
 
 Json = dict[str, Any]
 
@@ -56,6 +56,8 @@ class Status:
     answer: Any
     execution: str
     result: str | None
+    # Each has `teams`, `min_approvals`, `approvals` and `status`.
+    stages: list[Json] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,7 @@ class QuestionOptions(TypedDict, total=False):
 class Options(_FixedOptions, QuestionOptions, total=False):
     summary: str | None
     min_approvals: int
+    stages: Stages | None
     left_out: Collection[str] | None
 
 

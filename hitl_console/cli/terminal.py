@@ -18,7 +18,7 @@ from hitl_console.base import logs
 from hitl_console.base.errors import Problem, invalid_field
 from hitl_console.core import access, evidence
 from hitl_console.core.models import Kind, Request, Run
-from hitl_console.core.requests import deciding, revealing, teamwork, warnings
+from hitl_console.core.requests import deciding, progress, revealing, teamwork, warnings
 from hitl_console.core.runs import catalogue, delays
 
 _POLL_SECONDS = 0.2
@@ -75,6 +75,10 @@ class Terminal:
         self.say(f"\n{request.summary}")
         if request.kind != Kind.QUESTION:
             self.say(f"  {request.call_name}, {request.risk} risk. {request.reason}")
+        for because in request.held_because:
+            self.say(f"  {because}")
+        if request.takes_several:
+            self.say(f"  It takes {request.takes}.")
         for name, value in request.arguments.items():
             mark = " (left out: the default)" if name in request.left_out else ""
             self.say(f"  {name}: {json.dumps(value, ensure_ascii=False)}{mark}")
@@ -133,7 +137,7 @@ class Terminal:
                 return
             self._seen.add((decided.pk, decided.version))
             self.say(
-                f"It needs more people. {elsewhere}"
+                f"It needs {progress.still_needed(decided) or 'a last approval'}. {elsewhere}"
                 if decided.is_pending
                 else f"{decided.status.capitalize()}."
             )

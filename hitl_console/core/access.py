@@ -205,14 +205,24 @@ def potential_deciders() -> list[Actor]:
 
 
 def is_understaffed(request: Request, deciders: Collection[Actor]) -> bool:
-    """Whether fewer people may approve one of its stages than that takes."""
+    """Whether fewer people may approve its stages than they take."""
     action = actions_on(request)[0]
+    # By source and turn. Nobody counts for two turns of one source.
+    turns: defaultdict[int | None, dict[int, tuple[set[Actor], int]]] = defaultdict(dict)
+    enough = sum(stage.min_approvals for stage in request.stages)
     for stage in request.stages:
         teams = request.deciding_teams(stage)
-        allowed = (actor for actor in deciders if refusal(actor, request, action, teams) is None)
-        if len(list(islice(allowed, stage.min_approvals))) < stage.min_approvals:
+        allowed = set(
+            islice((each for each in deciders if not refusal(each, request, action, teams)), enough)
+        )
+        if len(allowed) < stage.min_approvals:
             return True
-    return False
+        turns[stage.rule_id][stage.turn] = allowed, stage.min_approvals
+    return any(
+        len(set().union(*(people for people, _ in source.values())))
+        < sum(least for _, least in source.values())
+        for source in turns.values()
+    )
 
 
 def _is_change(row: Run | Request) -> bool:

@@ -25,7 +25,8 @@ def _follow_access(user: Any, **_: Any) -> None:
     from hitl_console.core.requests import assignments, counting
 
     assignments.end_lapsed_of(user)
-    counting.count_again_for(user)
+    for request in counting.count_again_for(user):
+        assignments.end_if_lapsed(request)
 
 
 def _bind_open_requests(rule: Any, **_: Any) -> None:

@@ -3,9 +3,12 @@
 Gates check their options with this module in programs that never set Django up, so it imports no model.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from django.db import models
@@ -72,11 +75,21 @@ def present_teams(demand: Any) -> tuple[str, ...]:
 
 
 class Need(NamedTuple):
-    """The demands for the same people, as one."""
+    """The demands for the same people in the same turn, as one."""
 
     teams: tuple[str, ...]
     min_approvals: int
-    is_met: bool = False
+    turn: int = 0
+    demands: tuple[Any, ...] = ()
+
+    @property
+    def is_met(self) -> bool:
+        return {getattr(each, "status", None) for each in self.demands} == {StageStatus.COMPLETE}
+
+    @property
+    def voters(self) -> list[int]:
+        """Of stages."""
+        return list(dict.fromkeys(voter for stage in self.demands for voter in stage.voters or ()))
 
     def __str__(self) -> str:
         people = "one person" if self.min_approvals == 1 else f"{self.min_approvals} people"
@@ -84,21 +97,23 @@ class Need(NamedTuple):
 
 
 def needs_of(demands: Sequence[Any]) -> list[Need]:
-    """What these demands or stages come to, for people to read."""
-    needs: dict[tuple[Any, ...], Need] = {}
+    """What these demands or stages come to, in order, for people to read."""
+    named = [each for each in demands if present_teams(each)]
+    most = max((each.min_approvals for each in named if not each.turn), default=0)
+    alike = defaultdict(list)
     for each in sorted(demands, key=lambda demand: (demand.turn, not present_teams(demand))):
-        named = [other for other in demands if present_teams(other) and other.turn <= each.turn]
-        if (
-            present_teams(each)
-            or each.turn
-            or all(each.min_approvals > other.min_approvals for other in named)
-        ):
-            inherited = dict.fromkeys(team for other in named for team in present_teams(other))
-            teams = present_teams(each) or tuple(inherited)
-            _, least, is_met = needs.get((teams, each.turn), Need(teams, 1, True))
-            is_met &= getattr(each, "status", None) == StageStatus.COMPLETE
-            needs[teams, each.turn] = Need(teams, max(least, each.min_approvals), is_met)
-    return list(needs.values()) or [Need((), 1)]
+        if present_teams(each) or each.turn or each.min_approvals > most:
+            inherited = (team for other in named if other.turn <= each.turn for team in present_teams(other))
+            alike[present_teams(each) or tuple(dict.fromkeys(inherited)), each.turn].append(each)
+    return [
+        Need(teams, max(each.min_approvals for each in group), turn, tuple(group))
+        for (teams, turn), group in alike.items()
+    ] or [Need((), 1)]
+
+
+def in_words(needs: Sequence[Need]) -> str:
+    """Such as "one person in leads and one person in legal, then 2 people in finance"."""
+    return ", then ".join(" and ".join(map(str, group)) for _, group in groupby(needs, attrgetter("turn")))
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from schema import Literal as Field
 from schema import Optional, Schema
 
-from hitl_console._shared.options import Evidence
+from hitl_console._shared.options import Evidence, Stages
 from hitl_console.engine.attempts import scopes
 from hitl_console.engine.attempts.scopes import current_call, current_run
 from hitl_console.engine.gates.declarations import requires_hitl, terms_from
@@ -39,12 +39,18 @@ def confirm(
     risk: str = "medium",
     expires_in: timedelta | None = None,
     min_approvals: int = 1,
+    stages: Stages | None = None,
     evidence: Evidence | Callable[[Any], Evidence | None] | None = None,
     use_within: timedelta | None = None,
 ) -> Decision:
     """Ask an operator in the middle of a tool. `details` is text, or a dict of JSON values."""
     terms = terms_from(
-        team=team, risk=risk, expires_in=expires_in, min_approvals=min_approvals, use_within=use_within
+        team=team,
+        risk=risk,
+        expires_in=expires_in,
+        min_approvals=min_approvals,
+        stages=stages,
+        use_within=use_within,
     )
     scope = scopes.inside_run("confirm()")
     from hitl_console.engine import questions

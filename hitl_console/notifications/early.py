@@ -69,7 +69,14 @@ def summary_of(request: Request) -> str:
 
 def quotes_input(request: Request, choices: list[str]) -> bool:
     mask = withheld(request.run_id, request.created_at).mask
-    asked = [request.summary, request.preview, request.reason, request.arguments, choices]
+    asked = [
+        request.summary,
+        request.preview,
+        request.reason,
+        request.held_because,
+        request.arguments,
+        choices,
+    ]
     from_caller = [request.on_behalf_of, request.context]
     return mask(asked) != asked or mask(from_caller, keep_labels=True) != from_caller
 

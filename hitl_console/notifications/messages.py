@@ -10,6 +10,7 @@ from hitl_console._shared.options import ADMINS_ONLY
 from hitl_console.base import clock
 from hitl_console.core import parts
 from hitl_console.core.models import Kind, Request, Risk
+from hitl_console.core.requests import progress
 from hitl_console.notifications import early, links, outbox
 from hitl_console.notifications.models import Delivery, Destination, Topic
 from hitl_console.notifications.sanitizing import sanitize
@@ -18,7 +19,7 @@ _LISTED = 5
 NEEDS: dict[str, str] = {
     Kind.APPROVAL: "Approval needed",
     Kind.QUESTION: "Answer needed",
-    Kind.RECOVERY: "Interrupted action",
+    Kind.RECOVERY: "Action with no result",
 }
 # Most urgent first.
 ALERTS: dict[str, str] = {Topic.EXPIRING: "About to expire", Topic.ESCALATED: "Escalated"}
@@ -33,6 +34,7 @@ _SHOWN = (
     "risk",
     "expires_at",
     "has_proposals",
+    "rules",
 )
 
 
@@ -69,7 +71,8 @@ def compose(destination: Destination, deliveries: QuerySet[Delivery]) -> Message
 def _digest_title(destination: Destination, deliveries: QuerySet[Delivery], total: int) -> str:
     """Counts all that waits for this channel, and then what this digest is about."""
     still_open = outbox.open_requests_for(destination).exclude(expires_at__lte=clock.now())
-    waiting = total + still_open.exclude(pk__in=deliveries.values("request")).count()
+    others = still_open.exclude(pk__in=deliveries.values("request"))
+    waiting = total + others.count() - len(outbox.out_of_turn(destination, others))
     counts = dict(deliveries.values_list("topic").annotate(Count("pk")))
     title = f"{waiting:,} requests are waiting"
     if counts == {Topic.NEW: waiting}:
@@ -101,9 +104,18 @@ def facts_of(request: Request) -> list[str]:
     if ADMINS_ONLY in request.teams:
         facts.append("admins only")
     elif others:
-        facts.append(f"takes {sanitize(' and '.join(map(str, request.needs)), 200)}")
+        facts.append(f"takes {sanitize(request.takes, 200)}")
+        if request.is_pending and any(need.is_met for need in request.needs):
+            facts.append(
+                sanitize(f"now needs {progress.still_needed(request, only_now=True) or 'a last vote'}", 200)
+            )
     elif first.teams:
-        facts.append(f"team {sanitize(' or '.join(first.teams), 40)}")
+        facts.append(
+            f"{'routed to' if request.routed_to else 'team'} {sanitize(' or '.join(first.teams), 40)}"
+        )
+    # Not the rule's own sentence, which has the call's amount.
+    holding = (rule for rule in request.rules if "because" in rule)
+    facts += dict.fromkeys("spot check" if rule.get("spot_check") else "held by a limit" for rule in holding)
     escalated = dict.fromkeys(stage.escalate_to for stage in request.stages if stage.escalated_at)
     facts += [f"escalated to {sanitize(team, 40)}" for team in escalated]
     if first.min_approvals > 1 and not others:

@@ -153,7 +153,7 @@ class SlackMessage(models.Model):
 class DeliveryState(models.TextChoices):
     PENDING = "pending"
     SENT = "sent"
-    SKIPPED = "skipped"  # its request was closed first, or its Slack message already showed this
+    SKIPPED = "skipped"  # its request was closed or went on first, or its Slack message already showed this
     FAILED = "failed"  # given up, until an admin retries it
 
 
@@ -163,6 +163,7 @@ class Delivery(models.Model):
     destination = models.ForeignKey(Destination, models.CASCADE, related_name="deliveries", db_index=False)
     topic = models.CharField(max_length=10, choices=Topic)
     # No constraints in the database: checking one would lock a row that a decision needs.
+    # Beside `request`, `event` is what made it the turn of the channel's people.
     event = models.ForeignKey(
         Event, models.DO_NOTHING, null=True, related_name="+", db_constraint=False, db_index=False
     )

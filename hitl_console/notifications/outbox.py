@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db.models import DurationField, Exists, ExpressionWrapper, F, OuterRef, QuerySet, Value
+from django.db.models import DurationField, Exists, ExpressionWrapper, F, OuterRef, Q, QuerySet, Value
 
 from hitl_console.audit import log
 from hitl_console.audit.models import Event, Head
 from hitl_console.base import clock
 from hitl_console.base.db import transaction
-from hitl_console.core import access
+from hitl_console.core import access, parts
 from hitl_console.core.models import Request, RequestStatus, Risk
+from hitl_console.core.requests import turns
 from hitl_console.notifications.models import (
     Delivery,
     DeliveryState,
@@ -26,7 +27,8 @@ _BATCH = 200
 _WEBHOOK_TOPICS = {"request": Topic.REQUESTS, "action": Topic.REQUESTS, "run": Topic.RUNS}
 _CHANNEL_TOPICS = {
     "request.created": Topic.NEW,
-    # A changed team or risk can make a request new to a channel. One that was told is not told again.
+    turns.STAGE_OPENED: Topic.NEW,
+    # A changed team or risk can make a request new to a channel.
     "request.reassigned": Topic.NEW,
     "request.edited": Topic.NEW,
     "request.rechecked": Topic.NEW,
@@ -74,14 +76,32 @@ def _webhook_deliveries(destination: Destination, events: list[Event]) -> Iterat
 
 
 def _channel_deliveries(destination: Destination, events: list[Event]) -> Iterator[Delivery]:
-    news = [
-        (event.request_id, _CHANNEL_TOPICS[event.kind]) for event in events if event.kind in _CHANNEL_TOPICS
-    ]
-    concerned = open_requests_for(destination).filter(pk__in=[request_id for request_id, _ in news])
+    """A channel that was told of a request is told again only if an event makes it its people's turn."""
+    news = [event for event in events if _CHANNEL_TOPICS.get(event.kind) in destination.topics]
+    concerned = open_requests_for(destination).filter(pk__in=[event.request_id for event in news])
     wanted = set(concerned.values_list("pk", flat=True))
-    for request_id, topic in news:
-        if request_id in wanted and topic in destination.topics:
-            yield Delivery(destination=destination, topic=topic, request_id=request_id)
+    news = [event for event in news if event.request_id in wanted]
+    calls = {event.request_id: event for event in news if _calls_on(destination, event)}
+    outdated = Q(request__in=list(calls)) | Q(request__in=wanted, state=DeliveryState.SKIPPED)
+    destination.deliveries.filter(outdated, topic=Topic.NEW).delete()
+    for event in news:
+        topic = _CHANNEL_TOPICS[event.kind]
+        call = calls.get(event.request_id) if topic == Topic.NEW else None
+        yield Delivery(destination=destination, topic=topic, request_id=event.request_id, event=call)
+
+
+def _calls_on(destination: Destination, event: Event) -> bool:
+    if not destination.teams:
+        return event.kind == turns.STAGE_OPENED
+    return not turns.teams_called_by(event).isdisjoint(destination.teams)
+
+
+def out_of_turn(destination: Destination, requests: QuerySet[Request]) -> list[Request]:
+    """Those of these requests that wait only for teams other than the channel's."""
+    if not destination.teams:
+        return []
+    staged = parts.load(requests.filter(stage__position=1).only("status", "has_proposals"))
+    return [request for request in staged if not turns.is_turn_of(request, destination.teams)]
 
 
 def _slack_updates(destination: Destination, events: list[Event]) -> Iterator[Delivery]:

@@ -16,7 +16,8 @@ from hitl_console.accounts.actors import SYSTEM
 from hitl_console.audit import log
 from hitl_console.base import clock
 from hitl_console.base.db import release_connection, transaction
-from hitl_console.notifications import channels, messages, webhooks
+from hitl_console.core.models import Request
+from hitl_console.notifications import channels, messages, outbox, webhooks
 from hitl_console.notifications.failures import SendFailed
 from hitl_console.notifications.models import Delivery, DeliveryState, Destination, Medium, Topic
 from hitl_console.notifications.quiet import quiet_http_logs
@@ -107,8 +108,9 @@ def _next_message(destination: Destination) -> _Prepared:
         return None
     deliveries = _pending(destination).filter(pk__lte=last["row"], queued_at__lte=last["time"])
     closed = Q(request__decided_at__isnull=False) | Q(request__expires_at__lte=clock.now())
+    gone_on = outbox.out_of_turn(destination, Request.objects.filter(pk__in=deliveries.values("request")))
     with transaction():
-        deliveries.filter(closed).update(state=DeliveryState.SKIPPED)
+        deliveries.filter(closed | Q(request__in=gone_on)).update(state=DeliveryState.SKIPPED)
     # One message goes to one set of recipients. What nobody has had yet comes first.
     first = deliveries.filter(due_at__lte=clock.now()).order_by("reached").first()
     if first is None:

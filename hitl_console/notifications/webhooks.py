@@ -37,7 +37,7 @@ _NOT_CONTENT = {
         "escalate_to",
         "use_within",
     ),
-    *("version", "by", "rule", "stages", "revealed"),
+    *("version", "by", "rule", "stages", "needs", "teams_before", "revealed"),
 }
 _FROM_CALLER = {"context", "on_behalf_of"}
 _tls_context = cache(httpx.create_ssl_context)

@@ -18,7 +18,7 @@ from hitl_console.accounts.models import Role, User
 from hitl_console.base import clock
 from hitl_console.core import evidence, runs
 from hitl_console.core.models import Agent, Request, Run
-from hitl_console.core.requests import deciding
+from hitl_console.core.requests import deciding, stages
 from hitl_console.core.runs import catalogue
 from hitl_console.engine.registry import Registration, registrations
 from hitl_console.griptape.agents.loading import import_sources
@@ -28,7 +28,7 @@ from hitl_console.testing._inline import work_until_idle
 
 _REQUEST_FIELDS = frozenset(
     {"kind", "status", "tool", "activity", "summary", "preview", "reason", "arguments", "schema", "risk"}
-    | {"team", "min_approvals", "expires_at", "feedback", "answer", "evidence"}
+    | {"team", "min_approvals", "stages", "expires_at", "feedback", "answer", "evidence"}
 )
 
 
@@ -193,6 +193,10 @@ class RequestHandle:
             raise AttributeError(f"A request has no {name!r}. It has: {', '.join(sorted(_REQUEST_FIELDS))}.")
         value = getattr(Request.objects.get(pk=self._id), name)
         return (value or None) if name == "team" else value
+
+    @property
+    def stages(self) -> list[dict[str, Any]]:
+        return stages.described(Request.objects.get(pk=self._id))
 
     @property
     def evidence(self) -> list[dict[str, Any]]:

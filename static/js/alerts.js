@@ -1,4 +1,4 @@
-// Desktop notifications about new requests, for users who turn them on.
+// Desktop notifications about new requests and those whose turn has come, for users who turn them on.
 
 import * as live from "./live.js";
 
@@ -20,10 +20,12 @@ export function offer(button) {
   });
 }
 
-live.on("changed", ({ rows }) => {
+live.on("changed", ({ rows, turns = {} }) => {
   if (!isOn()) return;
-  const fresh = rows.filter((row) => row.pending && row.age < NEW_FOR_SECONDS && !told.has(row.id));
-  fresh.forEach((row) => told.add(row.id));
+  const news = (row) => `${row.id} ${turns[row.id] ?? ""}`;
+  const isRecent = (row) => row.id in turns || row.age < NEW_FOR_SECONDS;
+  const fresh = rows.filter((row) => row.pending && isRecent(row) && !told.has(news(row)));
+  fresh.forEach((row) => told.add(news(row)).add(`${row.id} `));
   if (!fresh.length || document.hasFocus()) return;
   // All notifications share one tag, so a burst or a second tab replaces the notification instead of adding more.
   const title = fresh.length > 1 ? `${fresh.length} requests are waiting` : "A request is waiting";

@@ -243,16 +243,30 @@ def test_filters_have_addresses_and_bulk_gives_a_result_for_each(visit, cast):
     assert status_of(spared) == "pending"
 
 
+SPY = """() => {
+    window.told = [];
+    window.Notification = class { static permission = "granted"; static requestPermission() {}
+        constructor(_, {body}) { told.push(body) } };
+    document.hasFocus = () => false;
+}"""
+
+
+def test_a_request_arrives_with_a_notification_each_time_that_its_stage_opens(visit, cast):
+    request = ask(cast, stages=[{"team": "legal"}, {"team": "finance"}])
+    page = visit("fay")
+    page.evaluate(SPY)
+    page.get_by_role("button", name="Desktop notifications").click()
+    decide(cast.actor("lee"), request)
+    expect(row(page, request)).to_contain_text("1 of 2 stages")
+    page.wait_for_function("() => told.length === 1")
+    decide(cast.actor("lee"), request, arguments={"order": "A-1", "amount": 7})
+    page.wait_for_function("() => told.length === 2")
+
+
 def test_a_burst_fills_one_page_and_notifies_only_those_who_asked(visit, cast):
-    spy = """() => {
-        window.told = [];
-        window.Notification = class { static permission = "granted"; static requestPermission() {}
-            constructor(_, {body}) { told.push(body) } };
-        document.hasFocus = () => false;
-    }"""
     page, quiet = visit("olive"), visit("oscar")
     for each in (page, quiet):
-        each.evaluate(spy)
+        each.evaluate(SPY)
     page.get_by_role("button", name="Desktop notifications").click()
     expect(page.get_by_role("button", name="Desktop notifications")).to_have_attribute("aria-pressed", "true")
     expect(page.get_by_text("Nothing is waiting for you")).to_be_visible()

@@ -102,6 +102,19 @@ def test_evidence_of_the_wrong_shape_is_refused(world):
     assert request.evidence == [TABLE]
 
 
+def test_a_status_has_the_stages(world):
+    ticket, _ = world.ask(stages=[{}, {"team": "finance", "min_approvals": 2}])
+    assert world.client.status(ticket).stages == [
+        {"teams": [], "min_approvals": 1, "approvals": 0, "status": "open"},
+        {"teams": ["finance"], "min_approvals": 2, "approvals": 0, "status": "waiting"},
+    ]
+    ticket, request = world.ask()
+    request.approve()
+    assert world.client.status(ticket).stages == [
+        {"teams": [], "min_approvals": 1, "approvals": 1, "status": "complete"}
+    ]
+
+
 def test_an_edit_is_used_once_and_its_result_is_kept(world):
     ticket, request = world.ask(redact=["order"], transcript=[{"role": "user", "text": "Refund me"}])
     with pytest.raises(TimedOut):

@@ -3,11 +3,13 @@
 import pytest
 
 from hitl_client import Client, Denied
+from hitl_client._functions.stricter import lacking
 from hitl_client.testing import FakeConsole
 
 OPTIONS = {
     "min_approvals": (1, 2),
     "team": ("support", "finance"),
+    "stages": ([{"team": "leads"}], [{"team": "leads"}, {"team": "finance", "min_approvals": 2}]),
     "risk": ("low", "high"),
     "on_behalf_of": ("kim", "olive"),
 }
@@ -49,6 +51,30 @@ def test_an_edit_that_needs_no_more_runs(asked, edited):
     with FakeConsole() as console, Client() as client:
         console.expect("refund").approve(edit={"amount": edited})
         assert gated(client, "min_approvals")(asked) == f"Refunded {edited}."
+
+
+@pytest.mark.parametrize(
+    ("edited", "lacks"),
+    [
+        ([{"team": "finance"}], ""),
+        ([{}, {"min_approvals": 2}], ""),
+        (None, ""),
+        ([{"team": "finance"}, {"team": "leads"}], "the team leads"),
+        ([{"team": "finance", "min_approvals": 3}], "3 people in finance"),
+        ([{}, {}, {}], "one more person"),
+    ],
+)
+def test_an_edits_stages_must_all_be_among_those_that_were_passed_and_in_their_order(edited, lacks):
+    assert lacking({"stages": OPTIONS["stages"][1]}, {"stages": edited}) == lacks
+
+
+def test_stages_that_cannot_be_worked_out_go_to_admins():
+    with FakeConsole() as console, Client() as client:
+        request = console.expect("pay").approve()
+        client.requires_hitl(tool="pay", stages=lambda call: ["leads"])(lambda: None)()
+        with pytest.raises(ValueError, match="stages cannot go with team"):
+            client.requires_hitl(stages=lambda call: None, team="leads")(lambda: None)
+    assert (request.asked["team"], "stages" in request.asked) == ("(admins)", False)
 
 
 def test_an_ignored_keyword_is_not_shown_and_outlives_an_edit():

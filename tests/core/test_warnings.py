@@ -15,6 +15,9 @@ from tests.support.evidence import DIFF
 from tests.web.helpers import decide
 from tests.web.visiting import ask, post_decision, typed, visitor, words
 
+# Only a recovery can have a conflict.
+CODES = set(Code) - {Code.CONFLICT}
+
 
 def worrying(cast, order="A-1"):
     """A request with every warning."""
@@ -44,7 +47,7 @@ def test_every_warning_shows_in_the_pane_in_the_terminal_and_in_slack(cast, caps
     request = worrying(cast)
     add_rules()
     found = warnings_of(cast.actor("olive"), request)
-    assert {warning.code for warning in found} == set(Code)
+    assert {warning.code for warning in found} == CODES
 
     page = words(visitor(cast, "olive").get(f"/requests/{request.pk}/detail/"))
     top, _, rest = page.partition("Exact call")
@@ -58,7 +61,7 @@ def test_every_warning_shows_in_the_pane_in_the_terminal_and_in_slack(cast, caps
     assert "Warning: oscar commented: STOP, fraud" in printed
 
     for_a_channel = warnings_of(None, request)
-    assert {warning.code for warning in for_a_channel} == set(Code)
+    assert {warning.code for warning in for_a_channel} == CODES
     posted = "\n".join(map(str, leaves(blocks.message(request))))
     assert [each.code for each in for_a_channel if each.text not in posted] == []
 
@@ -67,8 +70,8 @@ def test_a_warning_tells_only_what_its_reader_may_know(cast):
     request = worrying(cast)
     add_rules()
     for name in ("oscar", "rita"):
-        assert set(Code) - codes(cast.actor(name), request) == {Code.COMMENTS, Code.ASSIGNED}
-    assert codes(None, request) == set(Code)
+        assert CODES - codes(cast.actor(name), request) == {Code.COMMENTS, Code.ASSIGNED}
+    assert codes(None, request) == CODES
     in_a_channel = " ".join(warning.text for warning in warnings_of(None, request))
     assert [word for word in ("fraud", "fay", "No refunds", "Broken") if word in in_a_channel] == []
 
@@ -87,7 +90,7 @@ def test_many_requests_take_as_many_queries_as_one(cast):
     for some in (requests[:1], requests):
         with CaptureQueriesContext(connection) as captured:
             found = warnings_for(olive, some)
-        assert [len(each) for each in found.values()] == [len(Code)] * len(some)
+        assert [len(each) for each in found.values()] == [len(CODES)] * len(some)
         assert len(captured) <= 10
 
 

@@ -13,7 +13,7 @@ from django.test import override_settings
 from hitl_console.base import clock
 from hitl_console.core.outside import asking
 from hitl_console.core.requests import deciding
-from hitl_console.core.terms import Demand, Terms
+from hitl_console.core.terms import Demand, Terms, declared_terms
 from hitl_console.notifications import destinations, dispatcher, outbox, sending
 from hitl_console.notifications.models import TOPICS, Destination
 from tests.notifications.peers import Mailbox, Receiver
@@ -140,5 +140,7 @@ def receiver(new_receiver):
 
 
 def terms_of(teams=(), min_approvals=1, escalate_to="", escalate_after=None, **rest):
+    if "stages" in rest:
+        return declared_terms(**rest)
     demand = Demand(teams, min_approvals, escalate_to=escalate_to, escalate_after=escalate_after)
     return Terms(demands=(demand,), **rest)

@@ -142,7 +142,7 @@ def test_what_slack_cannot_show_whole_gets_only_a_link(desk, cast, slack, channe
         (question(cast, {"enum": ["a", "a\u200b"]}), "invisible"),
         (
             in_run(desk, Draft(Source.CRASH, "Did it run?", Terms(), arguments=word))[1],
-            "interrupted",
+            "gave no result",
         ),
     ]
     desk.dispatch()

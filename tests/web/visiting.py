@@ -30,7 +30,7 @@ def session_cookie(client):
 
 def ask(cast, summary="Refund 50", *, by="rita", tool="Shop", activity="refund", **options):
     """A request with no run, which needs no worker."""
-    names = options.keys() & {"risk", "team", "min_approvals", "expires_in"}
+    names = options.keys() & {"risk", "team", "min_approvals", "stages", "expires_in"}
     terms = declared_terms(**{name: options.pop(name) for name in names})
     options.setdefault("arguments", {"order": "A-1", "amount": 50})
     actor = cast.actor(by)

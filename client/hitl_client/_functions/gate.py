@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 from typing_extensions import TypedDict
 
-from .._shared.options import ADMINS_ONLY, WHO_DECIDES, check_options, listed, value_of
+from .._shared.options import ADMINS_ONLY, WHO_DECIDES, check_options, check_who_decides, listed, value_of
 from ..api import same
 from ..connection import Exchange, after
 from ..errors import NotApproved
@@ -45,6 +45,7 @@ class Gate:
 
     def __init__(self, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
         check_options(options, GateOptions)
+        check_who_decides(options)
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError("A generator acts after it has returned, so it cannot be gated. Return a list.")
         if not callable(options.get("key", str)):
@@ -176,6 +177,7 @@ class Gate:
                 break
             try:
                 options[name] = value_of(name, options[name], call)
+                check_who_decides({name: options[name]})
             except Exception:
                 if name in ("key", "on_behalf_of"):
                     raise

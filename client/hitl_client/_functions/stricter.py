@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from .._shared.options import stages_in
 from ..api import remark_on
 from ..connection import Json
 from ..errors import Withdrawn
@@ -42,15 +43,22 @@ def lacking(asked: Json, edited: Json) -> str:
     """What the options of the edited call demand beyond those of the call that was asked."""
     if edited.get("when") is False:
         return ""
-    if (edited.get("min_approvals") or 1) > (asked.get("min_approvals") or 1):
-        return f"{edited['min_approvals']} people"
-    if edited.get("team") and edited["team"] != asked.get("team"):
-        return f"the team {edited['team']}"
+    # Each stage that is wanted takes the next one that was passed and is as strict.
+    passed = iter(stages_in(asked))
+    for team, people in stages_in(edited):
+        if not any(team in ("", its_team) and people <= its_people for its_team, its_people in passed):
+            return _in_words(team, people)
     if _rank(edited) > _rank(asked):
         return f"a decision at {edited.get('risk') or 'medium'} risk"
     if edited.get("on_behalf_of") != asked.get("on_behalf_of"):
         return "to be made in another person's name"
     return ""
+
+
+def _in_words(team: str, people: int) -> str:
+    if people == 1:
+        return f"the team {team}" if team else "one more person"
+    return f"{people} people in {team}" if team else f"{people} people"
 
 
 def _rank(options: Json) -> int:

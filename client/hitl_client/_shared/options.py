@@ -11,9 +11,17 @@ CallType = TypeVar("CallType")
 # Items such as {"type": "diff", "before": "a", "after": "b"}.
 Evidence = Sequence[Mapping[str, Any]]
 # The options that say who must approve. If one fails, the call goes to ADMINS_ONLY.
-WHO_DECIDES = ("team", "min_approvals")
+WHO_DECIDES = ("team", "min_approvals", "stages")
 # Admins decide for every team, and nobody can join this one.
 ADMINS_ONLY = "(admins)"
+
+
+class StageOptions(TypedDict, total=False):
+    team: str | None
+    min_approvals: int
+
+
+Stages = Sequence[StageOptions]
 
 
 class ReviewOptions(TypedDict, total=False):
@@ -31,6 +39,7 @@ class CallOptions(ReviewOptions, Generic[CallType], total=False):
     risk: str | Callable[[CallType], str]
     team: str | Callable[[CallType], str | None] | None
     min_approvals: int | Callable[[CallType], int]
+    stages: Stages | Callable[[CallType], Stages | None] | None
 
 
 def check_options(options: Mapping[str, Any], known: Any) -> None:
@@ -38,6 +47,27 @@ def check_options(options: Mapping[str, Any], known: Any) -> None:
         raise TypeError(
             f"There is no option {min(unknown)!r}. Choose from {', '.join(sorted(known.__optional_keys__))}."
         )
+
+
+def stages_in(options: Mapping[str, Any]) -> list[tuple[str, int]]:
+    """The team and the number of people that these options ask for, in turn. "" is any operator."""
+    stages = options.get("stages") or [options]
+    return [(stage.get("team") or "", stage.get("min_approvals") or 1) for stage in stages]
+
+
+def check_who_decides(options: Mapping[str, Any]) -> None:
+    stages = options.get("stages")
+    if not (stages is None or callable(stages) or _are_stages(stages)):
+        example = '[{"team": "leads"}, {"team": "finance", "min_approvals": 2}]'
+        raise ValueError(f"stages must be a list such as {example}.")
+    if stages and (options.get("team") or options.get("min_approvals") not in (None, 1)):
+        raise ValueError("stages cannot go with team or min_approvals. Give those in each stage.")
+
+
+def _are_stages(stages: Any) -> bool:
+    return isinstance(stages, list | tuple) and all(
+        isinstance(stage, dict) and stage.keys() <= StageOptions.__optional_keys__ for stage in stages
+    )
 
 
 def value_of(name: str, option: Any, call: object) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, Self
 from uuid import uuid4
 
 from .._functions.values import as_json
+from .._shared.options import stages_in
 from ..api import same
 from ..connection import Json
 
@@ -141,6 +142,19 @@ class FakeRequest:
             return Refusal(409, "approval_void", str(self.result))
         return Refusal(409, "already_started", "This approval was already used.")
 
+    def _stages(self) -> list[Json]:
+        """One `approve` stands for all the people that the request takes."""
+        is_granted = self.status in ("approved", "answered")
+        return [
+            {
+                "teams": [team] if team else [],
+                "min_approvals": people,
+                "approvals": people if is_granted else 0,
+                "status": "complete" if is_granted else "waiting" if turn else "open",
+            }
+            for turn, (team, people) in enumerate(stages_in(self.asked))
+        ]
+
     def _reply(self) -> Json:
         def masked(arguments: Json) -> Json:
             hidden = self.asked.get("redact", ())
@@ -156,6 +170,7 @@ class FakeRequest:
             "context": self.asked.get("context", {}),
             "arguments": masked(self.arguments),
             "original_arguments": None if same(original, self.arguments) else masked(original),
+            "stages": self._stages(),
             "feedback": self._feedback,
             "answer": self._answer,
             "execution": {"status": self.execution, "result": self.result},

@@ -27,14 +27,19 @@ from hitl_console.core.outside import askers, asking, claims, reports
 from hitl_console.core.terms import declared_terms
 
 _TAGS = ["Agents that run elsewhere"]
-_TERMS = ("risk", "team", "min_approvals")
+_TERMS = ("risk", "team", "min_approvals", "stages")
 _NOT_PASSED_ON = (*_TERMS, "expires_in", "use_within", "schema_", "transcript", "evidence", "when")
-_ONLY_FOR_APPROVALS = ("min_approvals", "use_within", "editable", "left_out", "rejoin")
+_ONLY_FOR_APPROVALS = ("min_approvals", "stages", "use_within", "editable", "left_out", "rejoin")
 
 
 class Message(Input):
     role: str = Field(description="Who spoke, such as `user`, `assistant` or `tool`.")
     text: str
+
+
+class NewStage(Input):
+    team: str | None = Field(None, description="Default: any operator.")
+    min_approvals: int | None = None
 
 
 class NewRequest(Input):
@@ -67,6 +72,9 @@ class NewRequest(Input):
     risk: str | None = Field(None, description="`low`, `medium` (the default) or `high`.")
     team: str | None = None
     min_approvals: int | None = None
+    stages: list[NewStage] | None = Field(
+        None, description="Who approves, in this order. It excludes `team` and `min_approvals`."
+    )
     expires_in: Seconds | None = None
     use_within: Seconds | None = Field(
         None, description="The approval is void if `start` comes later than this."
@@ -118,6 +126,7 @@ def create_request(
     def ask() -> models.Request:
         count_creation(request.auth)
         stated = {name: value for name, value in body.to_kwargs().items() if name in _TERMS}
+        stated["stages"] = body.stages and [stage.to_kwargs() for stage in body.stages]
         return asking.ask(
             actor=request.auth,
             terms=declared_terms(

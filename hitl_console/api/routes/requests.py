@@ -27,7 +27,7 @@ from hitl_console.core import access, evidence, models, overdue, parts
 from hitl_console.core.evidence import images
 from hitl_console.core.models import Kind, RequestStatus, Risk
 from hitl_console.core.outside import askers, reports
-from hitl_console.core.requests import counting, deadlines, deciding, revealing, teamwork
+from hitl_console.core.requests import counting, deadlines, deciding, progress, revealing, stages, teamwork
 from hitl_console.core.rules import policy
 
 router = Router(tags=["Requests"], by_alias=True)
@@ -72,10 +72,18 @@ class Vote(BaseModel):
     user: str
     action: str
     version: int
+    teams: list[str] = Field(description="Those of the stages that it counts for.")
     via: str = Field(description="`page`, `token`, `command` or `slack`.")
     feedback: str
     note: str | None = Field(description="Null for a reader who is only a requester.")
     created_at: datetime
+
+
+class Stage(BaseModel):
+    teams: list[str] = Field(description="Any one of them will do. Empty if any operator may decide.")
+    min_approvals: int
+    approvals: int = Field(description="How many votes count for it.")
+    status: models.StageStatus
 
 
 class Comment(BaseModel):
@@ -119,9 +127,10 @@ class Request(BaseModel):
         description="The database was restored from a copy in which this call, or its run, was unfinished."
     )
     risk: Risk
-    team: str | None = Field(description="`(admins)` if only admins may decide.")
-    min_approvals: int
-    votes: list[Vote] = Field(description="Those that still count.")
+    team: str | None = Field(description="Of the first open stage. `(admins)` if only admins may decide.")
+    min_approvals: int = Field(description="Of the first open stage.")
+    stages: list[Stage] = Field(description="In the order in which they open.")
+    votes: list[Vote] = Field(description="Those that still count. On a recovery they may conflict.")
     assignee: str | None = Field(description="Also null for a reader who is only a requester.")
     comments: list[Comment] = Field(description="Empty for a reader who is only a requester.")
     feedback: str
@@ -178,7 +187,7 @@ def get_request(request: ApiRequest, request_id: UUID, wait: Wait = 0) -> Reques
 
 @router.post("/requests/{request_id}/decision", response=Request)
 def decide(request: ApiRequest, request_id: UUID, body: Decision) -> Request:
-    """Cast your vote. The request stays pending until it has `min_approvals` of them, or one denial."""
+    """Cast your vote. The request stays pending until every stage is complete, or one person denies it."""
     return serialize_request(
         request.auth, deciding.decide(actor=request.auth, request_id=request_id, **body.to_kwargs())
     )
@@ -288,9 +297,7 @@ def _serialize_requests(actor: Actor, rows: Sequence[models.Request]) -> list[Re
     for vote in _votes_on(rows):
         votes[vote.request_id].append(vote)
     for row in rows:
-        if row.is_pending and votes[row.pk]:
-            # While a request is pending, the vote of someone who has since lost access does not count.
-            votes[row.pk] = counting.count(row, votes[row.pk][0].action, votes[row.pk]).votes
+        votes[row.pk] = progress.bring_up_to_date(row, votes[row.pk])
     items, comments = evidence.items_of_each(rows), teamwork.comments_on(actor, rows)
     assignees = teamwork.assignee_names(rows) if access.sees_notes(actor) else {}
     return [
@@ -298,6 +305,7 @@ def _serialize_requests(actor: Actor, rows: Sequence[models.Request]) -> list[Re
             Request,
             row,
             team=row.team or None,
+            stages=stages.described(row),
             evidence=_with_addresses(row.pk, items.get(row.pk, ())),
             evidence_stale=row.has_stale_evidence,
             assignee=assignees.get(row.assignee_id),
@@ -305,7 +313,11 @@ def _serialize_requests(actor: Actor, rows: Sequence[models.Request]) -> list[Re
             concealed=revealing.concealed_in(row).places,
             votes=[
                 serialize(
-                    Vote, vote, user=vote.user.username, note=vote.note if access.sees_notes(actor) else None
+                    Vote,
+                    vote,
+                    user=vote.user.username,
+                    teams=progress.teams_counted_for(row, vote),
+                    note=vote.note if access.sees_notes(actor) else None,
                 )
                 for vote in votes[row.pk]
             ],

@@ -11,6 +11,7 @@ from hitl_console.core import content, masking
 from hitl_console.core.history.query import Matches
 from hitl_console.core.history.records import Record, records_of
 from hitl_console.core.models import RequestStatus
+from hitl_console.core.requests import progress, stages
 
 _COLUMNS = (
     *("request_id", "type", "status", "asked_at", "decided_at", "seconds_taken", "agent", "tool", "summary"),
@@ -18,7 +19,17 @@ _COLUMNS = (
     *("decided_by", "automatic", "votes", "approvals_needed", "risk", "teams", "reason", "explanation"),
     *("action", "result", "result_reported_by", "closed_because", "closed_by"),
     *("started_by", "on_behalf_of", "context"),
-    *("run_id", "conversation_id", "round", "run_input", "run_status", "run_output", "erased", "use_by"),
+    *(
+        "run_id",
+        "conversation_id",
+        "round",
+        "run_input",
+        "run_status",
+        "run_output",
+        "erased",
+        "use_by",
+        "stages",
+    ),
 )
 
 
@@ -35,6 +46,7 @@ def _rows(matches: Matches) -> Iterator[dict[str, Any]]:
 
 def _row(record: Record) -> dict[str, Any]:
     request, run = record.request, record.request.run
+    progress.bring_up_to_date(request, record.votes)
     erased, taken = request.erased_at is not None, record.time_taken
     is_approved = record.status == RequestStatus.APPROVED
     return {
@@ -65,7 +77,7 @@ def _row(record: Record) -> dict[str, Any]:
             }
             for vote in record.votes
         ],
-        "approvals_needed": max(stage.min_approvals for stage in request.stages),
+        "approvals_needed": sum(need.min_approvals for need in request.needs),
         "risk": request.risk,
         "teams": list(request.teams),
         "reason": request.reason,
@@ -88,4 +100,5 @@ def _row(record: Record) -> dict[str, Any]:
         "run_output": run and run.output,
         "erased": erased,
         "use_by": request.use_by and request.use_by.isoformat(),
+        "stages": stages.described(request),
     }

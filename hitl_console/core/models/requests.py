@@ -20,7 +20,7 @@ from hitl_console.core.models.stages import Stage
 from hitl_console.core.models.votes import Proposal
 from hitl_console.core.states.actions import ActionStatus
 from hitl_console.core.states.requests import ProposalStatus, RequestStatus, StageStatus
-from hitl_console.core.terms import Need, Risk, Terms, needs_of, present_teams
+from hitl_console.core.terms import Need, Risk, Terms, in_words, needs_of, present_teams
 
 # Only a request that ended so can have an action.
 GRANTING = (RequestStatus.APPROVED, RequestStatus.ANSWERED)
@@ -318,6 +318,21 @@ class Request(models.Model):
     @property
     def needs(self) -> list[Need]:
         return needs_of(self.stages)
+
+    @property
+    def takes(self) -> str:
+        return in_words(self.needs)
+
+    @property
+    def held_because(self) -> list[str]:
+        """Why allow rules sent it to a person."""
+        return list(dict.fromkeys(rule["because"] for rule in self.rules if "because" in rule))
+
+    @property
+    def routed_to(self) -> list[str]:
+        """The teams that a route gave it, unless an admin has handed it on."""
+        routed = (stage.routed_to for stage in self.stages if stage.reassigned_to is None)
+        return [team for team in next(filter(None, routed), ()) if team != ADMINS_ONLY]
 
     @property
     def unmet_needs(self) -> list[Need]:

@@ -28,6 +28,8 @@ class Stage(models.Model):
     routed_to = ExactJson(default=list)  # what the routes give a stage that has no teams, and inherits none
     reassigned_to = models.TextField(null=True)
     min_approvals = models.PositiveIntegerField(default=1)
+    # Ids of the users whose votes count for it. Null in a request from before this was stored.
+    voters = ExactJson(null=True)
     escalate_to = models.TextField(default="")
     escalate_after = models.DurationField(null=True)
     escalate_at = models.DateTimeField(null=True)  # set only while that is still to come

@@ -1,12 +1,15 @@
 """Who a request is assigned to, and when that ends by itself. The verbs for people are in `teamwork`."""
 
+from dataclasses import replace
+
 from hitl_console.accounts.actors import SYSTEM, Actor, actor_for
 from hitl_console.accounts.models import User
 from hitl_console.base import sql
 from hitl_console.core import access
 from hitl_console.core.events import record
 from hitl_console.core.locks import lock_request
-from hitl_console.core.models import Request, RequestStatus
+from hitl_console.core.models import Request, RequestStatus, Vote
+from hitl_console.core.requests import counting
 
 # These kinds do not start with `request.`, because webhooks carry those, and an agent may receive webhooks.
 ASSIGNED, UNASSIGNED, COMMENTED = TEAMWORK_EVENTS = ("assignment.made", "assignment.ended", "comment.added")
@@ -31,10 +34,28 @@ def end(request: Request, because: str) -> None:
         set_assignee(request, SYSTEM, None, because)
 
 
+def may_have(actor: Actor, request: Request, votes: list[Vote] | None = None) -> bool:
+    """Whether this operator's vote would bring the request closer to its end."""
+    if not access.may_be_assigned(actor, request):
+        return False
+    if not request.takes_several:
+        return True
+    votes = counting.cast_votes(request) if votes is None else votes
+    at_a_page = replace(actor, may_approve_high_risk=True)
+    return any(
+        counting.why_useless(request, counting.count(request, action, votes), at_a_page, action) is None
+        for action in {vote.action for vote in votes} or access.actions_on(request)[:1]
+    )
+
+
 def end_if_lapsed(request: Request) -> None:
     """Call this after any change to who may decide the locked request."""
-    if (user := request.assignee) and not access.may_be_assigned(actor_for(user, "page"), request):
-        end(request, f"{user.username} may no longer decide it.")
+    if (user := request.assignee) and not may_have(actor := actor_for(user, "page"), request):
+        may_decide = access.may_be_assigned(actor, request)
+        end(
+            request,
+            f"{actor.name}{'’s vote is not needed now' if may_decide else ' may no longer decide it'}.",
+        )
 
 
 def end_lapsed_of(user: User) -> None:

@@ -11,9 +11,9 @@ from hitl_console.base import sql
 from hitl_console.base.errors import Conflict, Forbidden, Problem
 from hitl_console.core import access
 from hitl_console.core.locks import lock_request
-from hitl_console.core.models import Request, RequestStatus, Stage, StageStatus, Vote
+from hitl_console.core.models import Kind, Request, RequestStatus, Stage, StageStatus, Vote
 from hitl_console.core.requests import stages
-from hitl_console.core.terms import Demand, needs_of
+from hitl_console.core.terms import Demand, in_words, needs_of
 
 Ballot = tuple[Vote, Actor]
 
@@ -33,6 +33,30 @@ class Count:
 def count(request: Request, action: str, votes: list[Vote] | None = None) -> Count:
     """`votes` is the result of `votes_on`, for a caller that has read it along with other rows."""
     return tally(request, ballots_for(request, action, cast_votes(request) if votes is None else votes))
+
+
+def leading(request: Request, votes: list[Vote]) -> Count:
+    """The count that has come furthest. Only on a recovery can the votes be for different actions."""
+    actions = dict.fromkeys(vote.action for vote in votes) or [""]
+    return max((count(request, action, votes) for action in actions), key=lambda each: len(each.votes))
+
+
+def sides(request: Request, votes: list[Vote]) -> dict[str, list[Vote]]:
+    """By action, the votes of those who may still decide. More than one side is a conflict."""
+    found: dict[str, list[Vote]] = {}
+    for action in dict.fromkeys(vote.action for vote in votes):
+        for vote, voter in ballots_for(request, action, votes):
+            if access.refusal(voter, request, action) is None:
+                found.setdefault(action, []).append(vote)
+    return found
+
+
+def conflict_in(request: Request) -> dict[str, list[Vote]]:
+    """The sides, if people disagree on a pending recovery."""
+    if request.kind == Kind.RECOVERY and request.is_pending and request.takes_several:
+        found = sides(request, cast_votes(request))
+        return found if len(found) > 1 else {}
+    return {}
 
 
 def tally(request: Request, ballots: Sequence[Ballot]) -> Count:
@@ -58,7 +82,7 @@ def still_needed(request: Request, count: Count) -> str:
         for stage, lacking in zip(request.stages, count.lacking, strict=True)
         if lacking
     ]
-    return " and ".join(map(str, needs_of(unmet)))
+    return in_words(needs_of(unmet))
 
 
 def why_useless(request: Request, count: Count, actor: Actor, action: str) -> Problem | None:
@@ -70,7 +94,7 @@ def why_useless(request: Request, count: Count, actor: Actor, action: str) -> Pr
         return Conflict("already_voted", "You have already voted. This request needs another person's vote.")
     if not stages_for(request, count, actor, action):
         needs = still_needed(request, count)
-        return Forbidden("team_required", f"Your team has had its say. This request now needs {needs}.")
+        return Forbidden("team_required", f"It is not your team's turn. This request now needs {needs}.")
     return None
 
 
@@ -87,17 +111,29 @@ def stages_for(request: Request, count: Count, voter: Actor, action: str) -> lis
 
 def count_again(request: Request) -> None:
     """After a change of terms, store the stages with the states that the votes now give them."""
-    votes = cast_votes(request)
-    stages.set_statuses(request, count(request, votes[-1].action if votes else "", votes).statuses)
+    store(request, leading(request, cast_votes(request)))
 
 
-def count_again_for(user: User) -> None:
+def store(request: Request, count: Count) -> None:
+    note_voters(request, count)
+    stages.set_statuses(request, count.statuses)
+
+
+def note_voters(request: Request, count: Count) -> None:
+    """Saves nothing."""
+    for stage, votes in zip(request.stages, count.by_stage, strict=True):
+        stage.voters = [vote.user_id for vote in votes]
+
+
+def count_again_for(user: User) -> list[Request]:
     """In the transaction that changes their access, so that a stage which loses a vote opens at once."""
     voted_on = Request.objects.filter(status=RequestStatus.PENDING, votes__user=user, votes__void=False)
-    for request_id in list(voted_on.order_by("created_at").values_list("pk", flat=True)):
-        if (request := lock_request(request_id)).is_pending:
-            count_again(request)
-            hints.request_changed(request.pk)
+    locked = map(lock_request, list(voted_on.order_by("created_at").values_list("pk", flat=True)))
+    pending = [request for request in locked if request.is_pending]
+    for request in pending:
+        count_again(request)
+        hints.request_changed(request.pk)
+    return pending
 
 
 def ballots_for(request: Request, action: str, votes: list[Vote]) -> list[Ballot]:

@@ -16,16 +16,7 @@ from hitl_console.core.drafts import Draft
 from hitl_console.core.events import record
 from hitl_console.core.locks import lock_request
 from hitl_console.core.models import Kind, Request, RequestStatus, Vote
-from hitl_console.core.requests import (
-    assignments,
-    changes,
-    closing,
-    counting,
-    deadlines,
-    editing,
-    schemas,
-    stages,
-)
+from hitl_console.core.requests import assignments, changes, closing, counting, deadlines, editing, schemas
 
 _OUTCOMES = {"approve": RequestStatus.APPROVED, "retry": RequestStatus.APPROVED, "deny": RequestStatus.DENIED}
 
@@ -96,6 +87,8 @@ def cast(request: Request, actor: Actor, decision: Decision, described: Draft | 
     _vote(request, actor, action, decision.feedback, decision.note, edited=bool(edit))
     if request.assignee_id == actor.user_id:
         assignments.end(request, f"{actor.name} has voted, and it needs someone else.")
+    elif request.is_pending:
+        assignments.end_if_lapsed(request)
 
 
 def check(request: Request, actor: Actor, decision: Decision) -> None:
@@ -136,9 +129,14 @@ def _vote(request: Request, actor: Actor, action: str, feedback: str, note: str,
     ballots = counting.ballots_for(request, action, votes)
     of_others = [(each, voter) for each, voter in ballots if voter.user_id != actor.user_id]
     count = counting.tally(request, [*of_others, (vote, actor)])
+    # On a recovery, a vote against the others is kept even where it fills no stage, so that they learn of it.
+    ahead = counting.leading(request, votes).votes if request.kind == Kind.RECOVERY else []
+    is_against = action == "deny" or any(
+        each.action != action and each.user_id != actor.user_id for each in ahead
+    )
     # An edit can bring in a team that its author is not in. Their vote then does not count.
-    vote.void = action != "deny" and vote not in count.votes
-    must_add = ballots and not (edited or action == "deny" or count.is_complete)
+    vote.void = not is_against and vote not in count.votes
+    must_add = ballots and not (edited or is_against or count.is_complete)
     if must_add and (
         problem := counting.why_useless(request, counting.tally(request, ballots), actor, action)
     ):
@@ -148,13 +146,18 @@ def _vote(request: Request, actor: Actor, action: str, feedback: str, note: str,
     sql.insert([vote])
     data = {"version": vote.version, "feedback": vote.feedback, "note": vote.note, "counted": not vote.void}
     record("request.voted", actor, request, {"summary": request.summary, **data}, outcome=action)
+    if count.is_complete and action != "deny":
+        counting.note_voters(request, count)
     if action == "deny" or count.is_complete:
         others = [] if action == "deny" else [each for each in count.votes if each is not vote]
         names = [*(other.user.username for other in others), actor.name]
         earlier = [other.raw_feedback or other.feedback for other in others]
         _conclude(request, actor, action, names, [*earlier, feedback])
         return
-    stages.set_statuses(request, count.statuses)
+    if request.kind == Kind.RECOVERY:
+        counting.count_again(request)
+    else:
+        counting.store(request, count)
     if edited:
         waking.wake(request.run)
 

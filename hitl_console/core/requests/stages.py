@@ -33,10 +33,10 @@ def set_terms(request: Request, terms: Terms, routed_to: Sequence[str] = ()) -> 
     routed_to = routed_to or next((each.routed_to for each in before if each.routed_to), ())
     names_team = any(each.teams and not each.turn for each in terms.demands)
     for position, demand in enumerate(terms.demands or [Demand()]):
-        stage = Stage(request=request, position=position, **asdict(demand))
+        stage = Stage(request=request, position=position, voters=[], **asdict(demand))
         stage.routed_to = [] if names_team or demand.teams else list(routed_to)
         if old := next(iter(before[position:]), None):
-            stage.status = old.status
+            stage.status, stage.voters = old.status, old.voters
             stage.escalate_at, stage.escalated_at = old.escalate_at, old.escalated_at
         elif any(is_before(other, stage) for other in terms.demands):
             stage.status = StageStatus.WAITING
@@ -67,8 +67,19 @@ def set_statuses(request: Request, statuses: list[str]) -> None:
     if opened and request.is_pending:
         needs = [Need(request.deciding_teams(stage), stage.min_approvals) for stage in opened]
         teams = dict.fromkeys(team for need in needs for team in need.teams)
-        data = {"teams": list(teams), "needs": " and ".join(map(str, needs))}
+        data = {"teams": list(teams), "needs": " and ".join(map(str, needs)), "stages": described(request)}
         record("request.stage_opened", SYSTEM, request, {"summary": request.summary, **data})
+
+
+def start_again(request: Request) -> None:
+    """For a request whose votes are all void."""
+    for stage in request.stages:
+        stage.voters = []
+    set_statuses(request, [first_status(stage) for stage in request.stages])
+
+
+def first_status(stage: Stage) -> str:
+    return StageStatus.WAITING if stage.turn else StageStatus.OPEN
 
 
 def _time_escalations(request: Request, start: datetime) -> None:
@@ -96,13 +107,26 @@ def end(request: Request) -> None:
         set_statuses(request, [stage.status for stage in request.stages])
 
 
+def described(request: Request) -> list[dict[str, Any]]:
+    """The stages in order, as programs get them."""
+    return [
+        {
+            "teams": [ADMINS_ONLY] if ADMINS_ONLY in request.teams else list(request.deciding_teams(stage)),
+            "min_approvals": stage.min_approvals,
+            "approvals": len(stage.voters or ()),
+            "status": str(stage.status),
+        }
+        for stage in sorted(request.stages, key=lambda stage: stage.turn)
+    ]
+
+
 def terms_for_event(request: Request) -> dict[str, Any]:
-    needs = request.needs
     return {
         "risk": request.risk,
         "teams": list(request.teams),
-        "min_approvals": max(need.min_approvals for need in needs),
-        **({"stages": [str(need) for need in needs]} if len(needs) > 1 else {}),
+        "min_approvals": request.min_approvals,
+        **({"needs": request.takes} if len(request.needs) > 1 else {}),
+        "stages": described(request),
         "expires_at": request.expires_at and request.expires_at.isoformat(),
         "escalate_to": ", ".join(dict.fromkeys(filter(None, (each.escalate_to for each in request.stages)))),
         **({"use_within": duration_text(request.use_within)} if request.use_within else {}),

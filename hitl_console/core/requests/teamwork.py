@@ -16,7 +16,7 @@ from hitl_console.core import access, content
 from hitl_console.core.events import record
 from hitl_console.core.locks import lock_request
 from hitl_console.core.models import Comment, Request
-from hitl_console.core.requests import assignments, closing
+from hitl_console.core.requests import assignments, closing, counting
 
 
 def assign(*, actor: Actor, request_id: UUID, user: str | None, seen_with: str | None = None) -> Request:
@@ -34,8 +34,8 @@ def assign(*, actor: Actor, request_id: UUID, user: str | None, seen_with: str |
         closing.require_pending(request)
         if request.is_overdue:
             raise Conflict("request_expired", "This request has expired.")
-        if name and not (assignee and access.may_be_assigned(actor_for(assignee, "page"), request)):
-            raise invalid_field("user", f"{name} is not someone who may decide this.", "not_assignable")
+        if name and not (assignee and assignments.may_have(actor_for(assignee, "page"), request)):
+            raise invalid_field("user", f"{name} is not someone whose vote this needs.", "not_assignable")
         holder = request.assignee.username if request.assignee else ""
         if seen_with is not None and holder not in ("", seen_with, name):
             raise Conflict("already_assigned", f"This request has just gone to {holder}.")
@@ -63,7 +63,10 @@ def add_comment(*, actor: Actor, request_id: UUID, text: str) -> Request:
 
 
 def assignable_names(request: Request) -> list[str]:
-    return sorted(each.name for each in access.potential_deciders() if access.may_be_assigned(each, request))
+    votes = counting.cast_votes(request)
+    return sorted(
+        each.name for each in access.potential_deciders() if assignments.may_have(each, request, votes)
+    )
 
 
 def comments_on(actor: Actor, requests: Iterable[Request]) -> dict[UUID, list[Comment]]:

@@ -13,7 +13,7 @@ from hitl_console.base.hidden import has_invisible
 from hitl_console.base.values import digest, keys_in, leaves, same_json, whole_numbers
 from hitl_console.core import access, evidence
 from hitl_console.core.models import ActionStatus, Comment, Kind, Request, RequestStatus, Rule
-from hitl_console.core.requests import editing, precedent, revealing, teamwork
+from hitl_console.core.requests import counting, editing, precedent, revealing, teamwork
 from hitl_console.core.rules import policy
 
 _QUOTED_COMMENTS = 3
@@ -25,10 +25,13 @@ _RESULTS: dict[str, str] = {
     ActionStatus.UNKNOWN: " Nobody knows yet whether it took effect.",
 }
 
+_FINDINGS = {"retry": "run it again", "mark_done": "it was done", "mark_failed": "it failed"}
+
 
 class Code(StrEnum):
     MAY_HAVE_RUN = "may_have_run"
     RULE_DENIES = "rule_denies"
+    CONFLICT = "conflict"
     COMMENTS = "comments"
     IDENTICAL_APPROVED = "identical_approved"
     IDENTICAL_DENIED = "identical_denied"
@@ -66,7 +69,7 @@ class RequestWarning:
 
 
 def warnings_for(actor: Actor | None, requests: Iterable[Request]) -> dict[UUID, list[RequestWarning]]:
-    """Each request's warnings, the gravest first, in ten queries at most.
+    """Each request's warnings, the gravest first, in ten queries at most, and a few for each recovery.
 
     With no actor they are for readers whose rights are unknown, as in a channel. They then quote no comment,
     name no rule or decider, and tell only of what the request's own team may see.
@@ -83,6 +86,7 @@ def warnings_for(actor: Actor | None, requests: Iterable[Request]) -> dict[UUID,
         request.pk: [
             *_of_restore(request),
             *_of_rules(actor, request, rules),
+            *_of_conflict(actor, request),
             *_of_comments(actor, request, comments.get(request.pk, [])),
             *(_of_twin(actor, twin) for twin in twins.get(request.pk, [])),
             *_of_assignee(actor, request, assignees.get(request.assignee_id)),
@@ -162,6 +166,18 @@ def _of_rules(actor: Actor | None, request: Request, rules: list[Rule]) -> Itera
     if request.is_pending and (broken := [rule for rule in in_force if rule.pk in failed]):
         sentences = dict.fromkeys(f"{named(rule)} could not be evaluated for this call." for rule in broken)
         yield RequestWarning(Code.RULE_FAILED, "A rule could not be evaluated", " ".join(sentences))
+
+
+def _of_conflict(actor: Actor | None, request: Request) -> Iterator[RequestWarning]:
+    if sides := counting.conflict_in(request):
+        said = [
+            f"“{_FINDINGS[action]}”"
+            + (f" ({', '.join(vote.user.username for vote in votes)})" if actor else "")
+            for action, votes in sides.items()
+        ]
+        way_out = "Only matching votes add up, and a voter may change theirs."
+        text = f"The votes conflict: {' against '.join(said)}. {way_out}"
+        yield RequestWarning(Code.CONFLICT, "Votes conflict", text)
 
 
 def _of_comments(actor: Actor | None, request: Request, comments: list[Comment]) -> Iterator[RequestWarning]:

@@ -19,7 +19,7 @@ from hitl_console.core.models import Effect, Request, Risk, Rule, Source
 from hitl_console.core.rules import policy, routing
 from hitl_console.core.rules.conditions import ConditionError, Facts
 from hitl_console.core.rules.limits import Limit, limits_of
-from hitl_console.core.terms import Terms, needs_of
+from hitl_console.core.terms import Terms, in_words, needs_of
 
 MOST_RECENT = 5000
 _UNUSED = ("schema", "preview", "explanation", "transcript", "raw_texts", "raw_parsed")
@@ -86,9 +86,8 @@ class Outcome:
             return f"held by a limit{route}"
         if not self.verdict.needs_person:
             return f"left to its gate{route}"
-        joint = ", then " if any(each.turn for each in terms.demands) else " and "
         risk = "" if terms.risk == Risk.LOW else f", at {terms.risk} risk"
-        return f"held for {joint.join(map(str, needs_of(terms.demands)))}{risk}{route}"
+        return f"held for {in_words(needs_of(terms.demands))}{risk}{route}"
 
 
 class Replay:

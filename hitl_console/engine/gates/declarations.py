@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar, Unpack, overload
 
-from hitl_console._shared.options import CallOptions, check_options, listed
+from hitl_console._shared.options import CallOptions, check_options, check_who_decides, listed
 from hitl_console.base.errors import Invalid
-from hitl_console.core.terms import Terms, declared_terms
+from hitl_console.core.terms import Terms, clean_stages, declared_terms
 from hitl_console.engine.attempts import scopes
 from hitl_console.engine.attempts.scopes import Call
 
 Activity = TypeVar("Activity", bound=Callable[..., Any])
 
-TERM_OPTIONS = ("risk", "team", "min_approvals")
+TERM_OPTIONS = ("risk", "team", "min_approvals", "stages")
 
 
 class Options(CallOptions[Call], total=False):
@@ -33,6 +33,7 @@ class Gate:
     risk: Any = "medium"
     team: Any = None
     min_approvals: Any = 1
+    stages: Any = None
     expires_in: timedelta | None = None
     use_within: timedelta | None = None
     editable: bool | tuple[str, ...] = True
@@ -67,9 +68,12 @@ def gate_from(options: dict[str, Any]) -> Gate:
     check_options(options, Options)
     fixed = {name: options[name] for name in TERM_OPTIONS if name in options and not callable(options[name])}
     terms_from(**fixed, expires_in=options.get("expires_in"), use_within=options.get("use_within"))
+    check_who_decides(options)
     for name in ("when", "idempotent"):
         if not (isinstance(options.get(name, True), bool) or (name == "when" and callable(options[name]))):
             raise TypeError(f"{name} must be True or False{', or a function' if name == 'when' else ''}.")
+    if "stages" in fixed:
+        options["stages"] = clean_stages(fixed["stages"]) or None
     editable = options.get("editable", True)
     options["editable"] = editable if isinstance(editable, bool) else listed(editable)
     options["redact"] = listed(options.get("redact", ()))

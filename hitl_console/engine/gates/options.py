@@ -96,6 +96,8 @@ class Evaluation:
                 self._faults.append(str(error))
             if name in WHO_DECIDES and len(self._faults) > known_faults:
                 terms = terms.tightened(Terms(Risk.LOW, demanding(ADMINS_ONLY)))
+        if self._gate.stages:
+            return terms
         # The gate's quorum is of the gate's own team.
         least = max((demand.min_approvals for demand in terms.demands), default=1)
         named = tuple(replace(demand, min_approvals=least) for demand in terms.demands if demand.teams)

@@ -3,7 +3,6 @@
 from typing import Any
 
 from hitl_console.base.hidden import hides_something
-from hitl_console.core import access
 from hitl_console.core.models import ActionStatus, Kind, Request, RequestStatus, Vote
 from hitl_console.core.requests import counting
 from hitl_console.core.requests.warnings import RequestWarning, warnings_of
@@ -30,7 +29,7 @@ _RESULTS: dict[str, str] = {
 }
 
 
-def message(request: Request) -> dict[str, Any]:
+def message(request: Request, *, is_their_turn: bool = True) -> dict[str, Any]:
     """The arguments of chat.postMessage or chat.update that show the request as it is now."""
     warnings = warnings_of(None, request)
     obstacle = content.console_only(request, warnings)
@@ -47,9 +46,10 @@ def message(request: Request) -> dict[str, Any]:
         blocks += _under_headings(
             {"Take care": "\n".join(each.text for each in warnings if each.text != obstacle)}
         )
-        blocks += (
-            [_text(f"Decide this in the console. {obstacle}")] if obstacle else _controls(request, warnings)
-        )
+        if obstacle:
+            blocks.append(_text(f"Decide this in the console. {obstacle}"))
+        else:
+            blocks += _controls(request, warnings, is_their_turn)
     elif not obstacle:
         blocks += _under_headings(_replies(request))
     return {**words(f"{state}: {brief}"), "blocks": [*blocks, _note(_footer(request))]}
@@ -86,10 +86,10 @@ def notice(text: str) -> Block:
 def _standing(request: Request) -> str:
     """The votes so far, or how it ended."""
     if request.is_pending:
-        votes = (count := counting.count(request, access.actions_on(request)[0])).votes
+        votes = (count := counting.leading(request, counting.cast_votes(request))).votes
         if votes and len(request.needs) > 1:
             needs = sanitize(counting.still_needed(request, count), 200)
-            return f"Votes: {_voters(votes)}. It still needs {needs}."
+            return f"Votes: {_voters(votes)}. It still needs {'a last vote' if count.is_complete else needs}."
         return f"{len(votes)} of {request.min_approvals} votes: {_voters(votes)}" if votes else ""
     if request.status in _ENDINGS:
         return _ENDINGS[request.status]
@@ -116,7 +116,7 @@ def _replies(request: Request) -> dict[str, str]:
     }
 
 
-def _controls(request: Request, warnings: list[RequestWarning]) -> list[Block]:
+def _controls(request: Request, warnings: list[RequestWarning], is_their_turn: bool) -> list[Block]:
     marks = ",".join(warning.mark for warning in warnings) or "plain"
 
     def button(label: str, action: str, **more: str) -> Block:
@@ -125,7 +125,8 @@ def _controls(request: Request, warnings: list[RequestWarning]) -> list[Block]:
 
     labels = list(content.choices_of(request))
     if request.kind == Kind.APPROVAL:
-        buttons = [button("Approve", "approve", style="primary"), button("Deny…", "deny", style="danger")]
+        approve = [button("Approve", "approve", style="primary")] if is_their_turn else []
+        buttons = [*approve, button("Deny…", "deny", style="danger")]
     elif not labels:
         buttons = [button("Answer…", "answer", style="primary")]
     elif all(content.size_of(label) <= _LABEL_CHARACTERS and label.isprintable() for label in labels):

@@ -30,7 +30,7 @@ def console_only(request: Request, warnings: list[RequestWarning]) -> str:
     if request.risk == Risk.HIGH:
         return "It is high risk."
     if request.kind == Kind.RECOVERY:
-        return "An action was interrupted, and someone must find out what happened."
+        return "An action gave no result, and someone must find out what happened."
     if request.original_arguments is not None:
         return "Its arguments were edited."
     if has_evidence(request):
@@ -47,7 +47,7 @@ def console_only(request: Request, warnings: list[RequestWarning]) -> str:
     sizes = [size_of(text) for text in (request.summary, *details_of(request).values(), *labels)]
     if max(sizes) > TEXT_CHARACTERS or sum(sizes) > _ALL_CHARACTERS:
         return "It is too long for Slack to show whole."
-    prose = [request.summary, request.reason, request.on_behalf_of, request.agent]
+    prose = [request.summary, request.reason, *request.held_because, request.on_behalf_of, request.agent]
     exact = [
         request.call_name,
         request.preview,
@@ -74,11 +74,13 @@ def details_of(request: Request) -> dict[str, str]:
             "Asked by the tool": request.call_name if request.source != Source.ASK else "",
             "Details": arguments if request.arguments else "",
         }
-    beneficiary = request.on_behalf_of and f" for {request.on_behalf_of}"
+    beneficiary = (
+        "" if request.on_behalf_of in ("", request.owner.username) else f" for {request.on_behalf_of}"
+    )
     details = {
         **call,
         "Preview": request.preview,
-        "Why it was held": request.reason,
+        "Why it was held": "\n".join([request.reason, *request.held_because]).strip(),
         "Started by": f"{request.owner.username}{beneficiary}",
         "Context": json.dumps(request.context, ensure_ascii=False, indent=2) if request.context else "",
     }

@@ -7,8 +7,10 @@ from typing import Any
 from hitl_console.base.db import transaction
 from hitl_console.base.values import digest
 from hitl_console.core.models import Request
+from hitl_console.core.requests import progress, turns
 from hitl_console.notifications import links, messages
 from hitl_console.notifications.models import Delivery, Destination, SlackApp, SlackMessage
+from hitl_console.notifications.sanitizing import sanitize
 from hitl_console.notifications.slack import api, blocks
 
 
@@ -20,19 +22,27 @@ def prepare(destination: Destination, delivery: Delivery) -> Callable[[], None] 
     if message is None or (is_update and not message.ts):
         return None
     request = Request.objects.select_related("owner", "run").get(pk=message.request_id)
+    is_their_turn = not destination.teams or turns.is_turn_of(request, destination.teams)
     if is_update:
-        shown = blocks.message(request)
+        shown = blocks.message(request, is_their_turn=is_their_turn)
         if digest(shown) == message.digest:
             return None
         # If the reply is lost, nobody knows what the message shows.
         _store(message, digest="")
         return partial(_update, _token(), message, shown)
-    if not request.is_pending or request.is_overdue:
+    if not request.is_pending or request.is_overdue or not is_their_turn:
         return None
     if not message.ts:
         return partial(_post, _token(), destination, message, blocks.message(request))
     if delivery.topic in messages.ALERTS:
         return partial(_remind, _token(), message, messages.ALERTS[delivery.topic])
+    if delivery.event_id:
+        return partial(
+            _remind,
+            _token(),
+            message,
+            f"Now needs {sanitize(progress.still_needed(request, only_now=True), 200)}",
+        )
     return None
 
 

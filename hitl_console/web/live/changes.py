@@ -3,7 +3,9 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
+from datetime import timedelta
 from itertools import compress
+from typing import Any
 from uuid import UUID
 
 from hitl_console.accounts.actors import Actor
@@ -11,12 +13,20 @@ from hitl_console.accounts.models import Role
 from hitl_console.base import clock
 from hitl_console.core import access
 from hitl_console.core.models import Request, Run
+from hitl_console.core.requests import turns
 from hitl_console.web.presenters import inbox_rows
+
+_NEWS_FOR = timedelta(seconds=30)
 
 
 def _may_have_moved(request: Request) -> bool:
     is_reassigned = any(stage.reassigned_to is not None for stage in request.stages)
     return request.is_pending and (request.version > 1 or is_reassigned)
+
+
+def _may_change_turns(request: Request) -> bool:
+    is_by_policy = any(stage.position or stage.rule_id or stage.routed_to for stage in request.stages)
+    return _may_have_moved(request) or (request.is_pending and is_by_policy)
 
 
 class Changes:
@@ -28,7 +38,15 @@ class Changes:
             inbox_rows.with_row_columns(Request.objects.filter(pk__in=request_ids)).order_by("created_at")
         )
         self._rows = self._rows_for_requesters = self._render(with_teamwork=True)
-        self._moved = list(filter(_may_have_moved, self._requests))
+        changing = {request.pk: request for request in self._requests if _may_change_turns(request)}
+        calls = turns.calls_since(clock.now() - _NEWS_FOR, list(changing))
+        self._calls = [
+            (request, turns.teams_called_by(event), event.at.timestamp())
+            for event in calls
+            if event.request_id and (request := changing[event.request_id])
+        ]
+        called = {event.request_id for event in calls}
+        self._moved = [each for each in self._requests if _may_have_moved(each) or each.pk in called]
         if any(request.assignee_id or request.comment_count for request in self._requests):
             self._rows_for_requesters = self._render(with_teamwork=False)
         self._messages: dict[Hashable, str] = {}
@@ -51,24 +69,38 @@ class Changes:
             return None
         listed = tuple(access.is_in_inbox(actor, request) for request in self._requests)
         # Most people see the same, so each distinct message is written once.
-        key = (tuple(requests), tuple(runs), listed, moved, access.sees_notes(actor))
+        theirs = self._turns_of(actor)
+        key = (tuple(requests), tuple(runs), listed, moved, tuple(theirs.items()), access.sees_notes(actor))
         if key not in self._messages:
             rows = self._rows if access.sees_notes(actor) else self._rows_for_requesters
-            self._messages[key] = self._write(requests, runs, compress(rows, listed), moved)
+            extras = {name: value for name, value in {"moved": moved, "turns": theirs}.items() if value}
+            self._messages[key] = self._write(requests, runs, compress(rows, listed), extras)
         return self._messages[key]
+
+    def _turns_of(self, actor: Actor) -> dict[str, float]:
+        """By request, when it became this actor's turn, if that was just now."""
+        return {
+            str(request.pk): at
+            for request, called, at in self._calls
+            if actor.has(Role.OPERATOR) and access.can_see(actor, request)
+            if (teams := called if actor.has(Role.ADMIN) else called & {"", *actor.teams})
+            if turns.is_turn_of(request, teams)
+        }
 
     def _render(self, *, with_teamwork: bool) -> list[str]:
         return [
             json.dumps(row) for row in inbox_rows.render_rows(self._requests, with_teamwork=with_teamwork)
         ]
 
-    def _write(self, requests: list[Request], runs: list[Run], rows: Iterable[str], moved: bool) -> str:
+    def _write(
+        self, requests: list[Request], runs: list[Run], rows: Iterable[str], extras: dict[str, Any]
+    ) -> str:
         ids: Iterable[UUID | None] = [
             *(each for request in requests for each in (request.pk, request.run_id)),
             *(each for run in runs for each in (run.pk, run.conversation_id)),
         ]
         head = {"type": "changed", "read_at": self._read_at, "ids": [str(each) for each in ids if each]}
-        head |= {"moved": True} if moved else {}
+        head |= extras
         # The rows are already JSON, so they are spliced in instead of being encoded again for each user.
         return f'{json.dumps(head)[:-1]}, "rows": [{", ".join(rows)}]}}'
 

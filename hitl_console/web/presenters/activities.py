@@ -13,13 +13,13 @@ from typing import Any
 from hitl_console.base.values import normalized
 from hitl_console.core.models import Effect, Risk, Rule
 from hitl_console.core.rules import policy
-from hitl_console.core.terms import Terms, demanding, needs_of
+from hitl_console.core.terms import Terms, demanding_in_turn, in_words, needs_of
 from hitl_console.web.rendering.labels import duration
 
 RUNS, ALLOWED, HELD, DENIED = "Runs at once", "Allowed", "Needs approval", "Denied"
 _TONES = {RUNS: "", ALLOWED: "allow", HELD: "require", DENIED: "deny"}
 _PER_CALL = "function"
-_TERM_NAMES = {"risk": "risk", "team": "team", "min_approvals": "approvals"}
+_TERM_NAMES = {"risk": "risk", "team": "team", "min_approvals": "approvals", "stages": "stages"}
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class _Covering:
             yield Case(RUNS, proviso="if its own code does not ask for approval" if self._when else "")
         if not self._terms.takes_one_plain_approval:
             return
-        may_tighten = _PER_CALL in (self._gate.get("risk"), self._gate.get("min_approvals"))
+        may_tighten = _PER_CALL in map(self._gate.get, ("risk", "min_approvals", "stages"))
         unless = "unless the call is high risk or takes several approvals" if may_tighten else ""
         for rule in self._having(Effect.ALLOW):
             yield Case(ALLOWED, [rule], proviso=unless)
@@ -144,7 +144,7 @@ class _Covering:
         needs = needs_of(terms.demands)
         parts = [
             "risk" not in per_call and f"{terms.risk} risk",
-            len(needs) > 1 and " and ".join(map(str, needs)),
+            len(needs) > 1 and in_words(needs),
             len(needs) == 1 and needs[0].teams and f"team {' or '.join(needs[0].teams)}",
             len(needs) == 1 and needs[0].min_approvals > 1 and f"{needs[0].min_approvals} approvals",
             per_call and f"{' and '.join(per_call)} set for each call",
@@ -163,9 +163,10 @@ class _Covering:
 def _fixed_terms(gate: dict[str, Any]) -> Terms:
     """The gate's terms. One that is set for each call counts as the least that it can be."""
     fixed = {name: value for name, value in gate.items() if value not in (_PER_CALL, None)}
+    only = {"team": normalized(fixed.get("team", "")), "min_approvals": fixed.get("min_approvals", 1)}
     return Terms(
         risk=Risk.LOW if gate.get("risk") == _PER_CALL else normalized(fixed.get("risk", Risk.MEDIUM)),
-        demands=demanding(normalized(fixed.get("team", "")), fixed.get("min_approvals", 1)),
+        demands=demanding_in_turn(fixed.get("stages") or [only]),
         expires_in=timedelta(seconds=fixed["expires_in"]) if "expires_in" in fixed else None,
         use_within=timedelta(seconds=fixed["use_within"]) if "use_within" in fixed else None,
     )

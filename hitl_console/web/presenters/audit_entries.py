@@ -30,7 +30,7 @@ _REFUSAL_LABELS = {"by": "Sent by", "answer": "Answer tried"}
 _MOST_EXCERPTS = 20
 _SHOWN_ONCE = (
     *("arguments", "preview", "evidence", "reason", "context", "on_behalf_of", "editable", "redact"),
-    *("risk", "teams", "min_approvals", "stages", "expires_at", "escalate_to", "rules"),
+    *("risk", "teams", "min_approvals", "needs", "expires_at", "escalate_to", "rules"),
 )
 
 
@@ -101,6 +101,12 @@ class Entry:
             for name in self.already_shown.keys() & self.data.keys()
             if self.already_shown[name] == dump_json(self.data[name])
         }
+        # `needs` says these in words.
+        omitted |= (
+            {"stages", *(["min_approvals"] if "needs" in self.data else [])}
+            if self.event.request_id
+            else set()
+        )
         if self.data.get("counted"):
             omitted.add("counted")
         return [
@@ -143,6 +149,7 @@ def _readable(name: str, value: Any) -> Any:
     if name == "rules":
         return "\n".join(
             f"{rule['name']} ({rule['effect']}){rule['error'] and ' could not be evaluated: '}{rule['error']}"
+            + (f": {rule['because']}" if "because" in rule else "")
             for rule in value
         )
     if name == "errors" and isinstance(value, dict):

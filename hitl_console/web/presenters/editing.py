@@ -8,7 +8,7 @@ from hitl_console.accounts.actors import Actor
 from hitl_console.base.secrecy import Secrets
 from hitl_console.core import access, content, masking
 from hitl_console.core.models import Request
-from hitl_console.core.requests import editing, stages, summaries, warnings
+from hitl_console.core.requests import editing, progress, stages, summaries, warnings
 from hitl_console.web.forms import schema_forms
 from hitl_console.web.forms.schema_fields import Field
 from hitl_console.web.rendering import diffs
@@ -60,6 +60,11 @@ def comparison_context(actor: Actor, request: Request, edited: dict[str, Any]) -
     ):
         after = copy(request)
         stages.set_terms(after, edit.verdict.tighten(request.terms))
+        for stage in after.stages:
+            stage.status, stage.voters = stages.first_status(stage), []
+        context["starts_with"] = any(each.turn for each in request.opened_stages) and progress.still_needed(
+            after, only_now=True
+        )
         context["warnings"] = warnings.warnings_of_edit(actor, request, edited)
         context["new_teams"] = [team for team in after.teams if team not in request.teams]
         context["new_quorum"] = (most := _most(after)) > _most(request) and most
@@ -68,7 +73,7 @@ def comparison_context(actor: Actor, request: Request, edited: dict[str, Any]) -
 
 
 def _most(request: Request) -> int:
-    return max(stage.min_approvals for stage in request.stages)
+    return sum(need.min_approvals for need in request.needs)
 
 
 def _headline(request: Request, edited: dict[str, Any]) -> str:

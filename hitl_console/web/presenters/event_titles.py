@@ -15,7 +15,8 @@ _TITLES = {
     "request.proposed": "Edit or answer sent for checking",
     "request.refused": "Edit or answer refused",
     "request.rechecked": "Edit rechecked",
-    "request.tightened": "Terms tightened by a rule",
+    "request.tightened": "Terms changed by a rule",
+    "request.stage_opened": "Stage opened",
     "request.revealed": "Redacted values revealed",
     "action.interrupted": "Action cut off",
     "action.late_result": "Late result, not used",
@@ -59,6 +60,8 @@ def title_of(event: Event) -> str:
         return f"Voted to {outcome}"
     if kind == "action.finished":
         return f"Action {'reported as ' if is_persons_word(event.actor, event.via) else ''}{outcome}"
+    if kind == "action.interrupted" and not event.run_id:
+        return "No result reported"
     if kind == "destination.tested":
         return f"Destination test {outcome}"
     if kind in _STANDING and event.run_id:
@@ -80,8 +83,10 @@ def subject_of(event: Event) -> str:
             if name != _SWITCHES[event.kind][0]
         ]
         return f"{event.gist}: {'; '.join(changes)}" if changes else event.gist
-    if event.kind == "request.tightened" and "stages" in data:
-        return f"It now takes {' and '.join(data['stages'])}, at {data['risk']} risk"
+    if event.kind == "request.stage_opened" and "needs" in data:
+        return f"It now needs {data['needs']}"
+    if event.kind == "request.tightened" and "needs" in data:
+        return f"It now takes {data['needs']}, at {data['risk']} risk"
     if event.kind == "request.tightened" and "teams" in data:
         approvals, teams = data["min_approvals"], " and ".join(data["teams"]) or "any operator"
         return f"It now takes {approvals} approval{pluralize(approvals)} from {teams}, at {data['risk']} risk"

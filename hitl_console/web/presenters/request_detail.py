@@ -13,9 +13,18 @@ from hitl_console.core import access, evidence, masking, pausing, rules
 from hitl_console.core.access import sees_notes
 from hitl_console.core.history import records
 from hitl_console.core.models import Agent, Kind, Request, RequestStatus, Run, Vote
-from hitl_console.core.requests import counting, precedent, proposals, revealing, teamwork, warnings
+from hitl_console.core.requests import (
+    assignments,
+    counting,
+    precedent,
+    proposals,
+    revealing,
+    teamwork,
+    warnings,
+)
+from hitl_console.core.requests.stages import in_their_turn
 from hitl_console.web.forms import schema_forms
-from hitl_console.web.presenters import editing, inbox_rows, timeline
+from hitl_console.web.presenters import editing, inbox_rows, stages, timeline
 from hitl_console.web.rendering import diffs
 
 _EARLIER_STEPS = 8
@@ -33,12 +42,12 @@ def detail_context(actor: Actor, request_id: UUID) -> dict[str, Any]:
     context = {
         **controls_context(actor, request, votes),
         **_teamwork_context(actor, request),
-        "votes": votes,
         "sees_notes": sees_notes(actor),
         "understaffed": bool(inbox_rows.understaffed([request])),
         "scripted": request.run_id and Agent.objects.filter(name=request.agent, scripted=True).exists(),
         "precedent": precedent.latest_decisions(actor, request),
     }
+    context["stages"], context["votes"] = stages.lines_of(request, votes)
     context["arguments"] = editing.arguments_of(request, context.get("fields", []))
     # A long form would leave the question no room if it stood with the actions.
     context["has_form_above"] = context.get("may_act") and "answer" in context and context["answer"].is_long
@@ -47,6 +56,11 @@ def detail_context(actor: Actor, request_id: UUID) -> dict[str, Any]:
     if request.is_pending and actor.has(Role.ADMIN) and not (request.for_requester or request.is_change):
         context["teams"] = list(Team.objects.values_list("name", flat=True))
         context["may_reassign"] = True
+        present = in_their_turn(request)
+        context["replaced"] = list(
+            dict.fromkeys(team for each in present for team in request.deciding_teams(each))
+        )
+        context["has_other_stages"] = len(present) < len(request.stages)
     if run := request.run:
         context["run"] = run
         context["turns"] = list(
@@ -68,7 +82,7 @@ def _teamwork_context(actor: Actor, request: Request) -> dict[str, Any]:
     return {
         "assignee": request.assignee if request.is_pending else None,
         "may_assign": may_assign,
-        "may_take": may_assign and access.may_be_assigned(actor, request),
+        "may_take": may_assign and assignments.may_have(actor, request),
         "comments": teamwork.comments_on(actor, [request])[request.pk],
         "may_comment": actor.has(Role.OPERATOR) and not request.erased_at,
     }
@@ -81,17 +95,20 @@ def _get_request(actor: Actor, request_id: UUID) -> Request:
     except NotFound as problem:
         vote = Vote.objects.filter(request=request_id, user=actor.user_id).select_related("request").last()
         if vote and vote.request.teams and actor.has(Role.OPERATOR):
-            is_own_edit = vote.void and vote.version == vote.request.version > 1
-            how = (
-                "Your edit was saved, and it moved this request to"
-                if is_own_edit
-                else "This request is now with"
-            )
-            problem.code = "moved"
-            problem.message = (
-                f"{how} {' and '.join(vote.request.teams)}. They decide it, and you no longer see it."
-            )
+            problem.code, problem.message = "moved", _where_it_went(actor, vote)
         raise
+
+
+def _where_it_went(actor: Actor, vote: Vote) -> str:
+    request = vote.request
+    is_own_edit = vote.void and vote.version == request.version > 1
+    how = "Your edit was saved, and it moved this request to" if is_own_edit else "This request is now with"
+    later = (request.deciding_teams(each) for each in request.stages if each not in request.opened_stages)
+    if request.is_pending and any(actor.teams.intersection(teams) for teams in later):
+        then = "You see it again once they have approved."
+    else:
+        then = "They decide it, and you no longer see it."
+    return f"{how} {' and '.join(request.seen_by)}. {then}"
 
 
 def controls_context(actor: Actor, request: Request, votes: Iterable[Vote]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from django.template.loader import render_to_string
 from django.utils.safestring import SafeString
 
 from hitl_console.core.models import ActionStatus, Kind
+from hitl_console.core.requests import counting
 from hitl_console.web.rendering.escaping import plain_start
 from hitl_console.web.rendering.inline import ago, badge, icon, line
 
@@ -64,8 +65,12 @@ def _while_pending(request: Any, teamwork: bool, understaffed: bool) -> Iterator
         yield f'<span class="comment-count">{icon("comment")}{count:d}{unit}</span>'
     if teamwork and (name := request.assignee_name):
         yield f'<span class="badge info assignee">{_unseen("Assigned to ")}{line(name, 40)}</span>'
-    if len(needs := request.needs) > 1:
-        yield f'<span class="badge">{sum(need.is_met for need in needs):d} of {len(needs):d} stages</span>'
+    if counting.conflict_in(request):
+        yield badge("failed", "Votes conflict")
+    elif len(needs := request.needs) > 1:
+        done, now = sum(need.is_met for need in needs), request.unmet_needs[0]
+        votes = f", {len(now.voters):d} of {now.min_approvals:d} votes" * (now.min_approvals > 1)
+        yield f'<span class="badge">{done:d} of {len(needs):d} stages{votes}</span>'
     elif (least := needs[0].min_approvals) > 1:
         yield f'<span class="badge">{request.vote_count or 0:d} of {least:d} votes</span>'
 

@@ -18,7 +18,7 @@ from hitl_console.base.values import digest
 from hitl_console.core import access, evidence, parts
 from hitl_console.core.inbox import listing
 from hitl_console.core.models import Kind, Request, Risk
-from hitl_console.core.requests import bulk, closing, counting, proposals
+from hitl_console.core.requests import bulk, closing, counting, progress, proposals
 from hitl_console.core.requests.warnings import RequestWarning, warnings_for
 from hitl_console.web import filtering
 from hitl_console.web.decorators import button
@@ -38,6 +38,10 @@ class _Line:
     item: Request | None
     obstacle: str = ""
     warnings: list[RequestWarning] = field(default_factory=list)
+
+    @property
+    def still_needed(self) -> str:
+        return progress.still_needed(self.item) if self.item else ""
 
 
 @button(Role.OPERATOR)
