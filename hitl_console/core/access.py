@@ -17,7 +17,7 @@ from hitl_console.base.errors import Forbidden, NotFound, Problem
 from hitl_console.base.values import normalized
 from hitl_console.core import parts
 from hitl_console.core.models import Agent, Kind, OutsideTool, Request, Risk, Run, Source
-from hitl_console.core.models.requests import SEVERAL
+from hitl_console.core.models.requests import SEVERAL, teams_in
 
 ACTIONS: dict[str, tuple[str, ...]] = {
     Kind.APPROVAL: ("approve", "deny"),
@@ -47,6 +47,23 @@ def visible_runs(actor: Actor) -> QuerySet[Run]:
     return Run.objects.filter(
         _own(actor) | Exists(Request.objects.filter(_in_teams(actor), run=OuterRef("pk")))
     )
+
+
+def history_requests(actor: Actor) -> QuerySet[Request]:
+    """The requests in the actor's History and Insights."""
+    if actor.has(Role.AUDITOR):
+        return Request.objects.all()
+    actor.require(Role.OPERATOR, "Reading the history")
+    # Each audience is named, because an index can find those and cannot find a pattern.
+    teams = ["", *actor.teams]
+    shared = Request.objects.filter(audience__startswith=SEVERAL).values_list("audience", flat=True)
+    return Request.objects.filter(
+        audience__in=[*teams, *(each for each in shared.distinct() if is_in_audience(actor, each))]
+    )
+
+
+def is_in_audience(actor: Actor, audience: str) -> bool:
+    return actor.has(Role.OPERATOR) and any(not team or team in actor.teams for team in teams_in(audience))
 
 
 def can_see(actor: Actor, request: Request) -> bool:
@@ -249,7 +266,7 @@ def _in_teams(actor: Actor) -> Q:
 
 
 def _addressed(actor: Actor, request: Request) -> bool:
-    return actor.has(Role.OPERATOR) and any(not team or team in actor.teams for team in request.seen_by)
+    return is_in_audience(actor, request.audience)
 
 
 def _asked_as_requester(actor: Actor, request: Request) -> bool:

@@ -15,8 +15,8 @@ _NAVIGATION: dict[str, list[tuple[str, str, str, tuple[str, ...]]]] = {
         ("Agents", "/agents/", "agent", ()),
     ],
     "Oversight": [
-        ("History", "/history/", "history", (Role.AUDITOR,)),
-        ("Insights", "/insights/", "chart", (Role.AUDITOR,)),
+        ("History", "/history/", "history", (Role.AUDITOR, Role.OPERATOR)),
+        ("Insights", "/insights/", "chart", (Role.AUDITOR, Role.OPERATOR)),
         ("Rules", "/rules/", "shield", (Role.AUDITOR, Role.OPERATOR)),
     ],
     "Settings": [

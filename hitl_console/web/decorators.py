@@ -18,8 +18,8 @@ from hitl_console.web.http import get_actor, is_fetch
 View = Callable[..., HttpResponseBase]
 
 
-def page(role: str | None = None, *, methods: Sequence[str] = ("GET", "HEAD")) -> Callable[[View], View]:
-    """Require a signed-in user, with this role if one is given.
+def page(*roles: str, methods: Sequence[str] = ("GET", "HEAD")) -> Callable[[View], View]:
+    """Require a signed-in user, with one of these roles if any is given.
 
     The view is called as `view(request, actor, ...)`. If it raises a `Problem`, that becomes an error
     response.
@@ -35,8 +35,8 @@ def page(role: str | None = None, *, methods: Sequence[str] = ("GET", "HEAD")) -
                     return JsonResponse({"code": "signed_out", "message": "You are signed out."}, status=401)
                 return redirect_to_login(request.get_full_path())
             try:
-                if role:
-                    actor.require(role, "This page")
+                if roles and actor.roles.isdisjoint(roles):
+                    actor.require(roles[0], "This page")
                 response = view(request, actor, *args, **kwargs)
             except Held as held:
                 response = ask_second_admin(request, held)

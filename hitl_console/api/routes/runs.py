@@ -10,6 +10,7 @@ from django.http import HttpResponse
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
+from hitl_console.accounts.actors import Actor
 from hitl_console.api.asgi.long_polls import keep_waiting
 from hitl_console.api.common.auth import ApiRequest
 from hitl_console.api.common.idempotency import IdempotencyKey, create_idempotently
@@ -20,7 +21,7 @@ from hitl_console.api.common.query_params import text_filter
 from hitl_console.api.common.rate_limit import count_creation
 from hitl_console.base.errors import Invalid
 from hitl_console.base.values import clean_name, normalized
-from hitl_console.core import access, models, overdue, runs
+from hitl_console.core import access, models, overdue, runs, shared_runs
 from hitl_console.core.models import RunStatus
 from hitl_console.core.requests import deadlines
 
@@ -71,7 +72,9 @@ def start_run(request: ApiRequest, response: HttpResponse, body: NewRun, key: Id
         count_creation(request.auth)
         return runs.start_run(actor=request.auth, **body.to_kwargs())
 
-    return _serialize_runs([create_idempotently(request, response, key, start, access.get_run)])[0]
+    return _serialize_runs(
+        request.auth, [create_idempotently(request, response, key, start, access.get_run)]
+    )[0]
 
 
 @router.get("/runs", response=RunPage)
@@ -85,7 +88,7 @@ def list_runs(request: ApiRequest, query: Query[RunFilter]) -> RunPage:
         names = rows.order_by().values_list("agent", flat=True).distinct()
         rows = rows.filter(agent__in=[name for name in names if normalized(name) == normalized(agent)])
     found, next_cursor = get_page(rows, query)
-    return RunPage(items=_serialize_runs(found), next_cursor=next_cursor)
+    return RunPage(items=_serialize_runs(request.auth, found), next_cursor=next_cursor)
 
 
 @router.get("/runs/{run_id}", response=Run)
@@ -93,7 +96,7 @@ def get_run(request: ApiRequest, run_id: UUID, wait: Wait = 0) -> Run:
     """With `wait`, returns as soon as the run has ended, or is `waiting` with pending requests."""
     deadlines.apply_due_of([run_id])
     row = access.get_run(request.auth, run_id)
-    [run] = _serialize_runs([row])
+    [run] = _serialize_runs(request.auth, [row])
     if row.is_active and not (run.status == RunStatus.WAITING and run.pending_requests):
         keep_waiting(request, wait)
     return run
@@ -102,18 +105,21 @@ def get_run(request: ApiRequest, run_id: UUID, wait: Wait = 0) -> Run:
 @router.post("/runs/{run_id}/cancel", response=Run)
 def cancel_run(request: ApiRequest, run_id: UUID) -> Run:
     """Its pending requests are cancelled. An action that has started still finishes."""
-    return _serialize_runs([runs.cancel_run(actor=request.auth, run_id=run_id)])[0]
+    return _serialize_runs(request.auth, [runs.cancel_run(actor=request.auth, run_id=run_id)])[0]
 
 
 @router.post("/runs/{run_id}/retry", response=Run)
 def retry_run(request: ApiRequest, run_id: UUID) -> Run:
     """Go on with a failed or cancelled run, repeating nothing that finished."""
-    return _serialize_runs([runs.retry_run(actor=request.auth, run_id=run_id)])[0]
+    return _serialize_runs(request.auth, [runs.retry_run(actor=request.auth, run_id=run_id)])[0]
 
 
-def _serialize_runs(rows: Sequence[models.Run]) -> list[Run]:
+def _serialize_runs(actor: Actor, rows: Sequence[models.Run]) -> list[Run]:
     pending: dict[UUID | None, list[UUID]] = defaultdict(list)
-    requests = models.Request.objects.filter(run__in=[row for row in rows if row.is_active], decided_at=None)
+    shared_runs.withhold_endings(actor, rows)
+    requests = access.visible_requests(actor).filter(
+        run__in=[row for row in rows if row.is_active], decided_at=None
+    )
     for run_id, request_id in requests.order_by("created_at", "pk").values_list("run", "pk"):
         pending[run_id].append(request_id)
     return [serialize(Run, row, pending_requests=pending[row.pk]) for row in rows]

@@ -13,7 +13,7 @@ from hitl_console.accounts.actors import Actor
 from hitl_console.base import limits
 from hitl_console.base.db import transaction
 from hitl_console.base.errors import Invalid, NotFound
-from hitl_console.core import access
+from hitl_console.core import access, shared_runs
 from hitl_console.core.locks import Lease, lock_leased_run
 from hitl_console.core.models import Image, Run, RunStatus
 
@@ -69,7 +69,10 @@ def get_in_request(actor: Actor, request_id: UUID, image_id: UUID) -> Image:
 
 
 def get_in_run(actor: Actor, run_id: UUID, image_id: UUID) -> Image:
-    return _get(image_id, run=access.get_run(actor, run_id))
+    run = access.get_run(actor, run_id)
+    if shared_runs.withhold_endings(actor, [run]):
+        raise NotFound("image")
+    return _get(image_id, run=run)
 
 
 def response_for(image: Image) -> HttpResponse:

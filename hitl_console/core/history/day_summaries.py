@@ -7,6 +7,7 @@ row for each approval and no totals: medians cannot be added up, and each viewer
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time, timedelta
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,12 +26,15 @@ from django.db.models import (
 )
 from numpy.typing import NDArray
 
+from hitl_console.accounts.actors import Actor
+from hitl_console.accounts.models import Role
 from hitl_console.base import clock
 from hitl_console.base.db import transaction
+from hitl_console.core import access
 from hitl_console.core.history import query
 from hitl_console.core.models import DaySummary, Kind, Request, RequestStatus, Risk, Source, Stage
 
-# These two define what is stored. If either changes, a migration must delete the summaries.
+# These three define what is stored. If one changes, a migration must delete the summaries.
 OUTCOMES = ("approved", "denied", "automatic", "expired", "cancelled", "pending", "answered")
 _ROW = np.dtype(
     [
@@ -41,6 +45,7 @@ _ROW = np.dtype(
         ("taken", "<i8"),  # microseconds from asking to `date`
     ]
 )
+_AUDIENCE = np.dtype("<u4")  # a position in `audiences`
 _DAY = timedelta(days=1)
 # Insights' longest period, in any time zone.
 _KEPT = 92 * _DAY
@@ -59,19 +64,30 @@ def microseconds(moment: datetime) -> int:
     return (moment - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
 
 
-def approvals_between(start: datetime, end: datetime) -> Approvals:
-    """The approvals that History lists from `start` up to `end`. Missing summaries are made on the way."""
+def approvals_between(actor: Actor, start: datetime, end: datetime) -> Approvals:
+    """The approvals in the actor's History from `start` up to `end`. Makes any summary that is missing."""
+    approvals = access.history_requests(actor).filter(kind=Kind.APPROVAL)
+    sees_all = actor.has(Role.AUDITOR)
     first = start.astimezone(UTC).date()
     days = _finished_days(first)
-    stored = {each.day: each for each in DaySummary.objects.filter(day__gte=first)}
+    summaries = DaySummary.objects.filter(day__gte=first)
+    usable = (
+        summaries.defer("audiences", "audience_of_row") if sees_all else summaries.exclude(audiences=None)
+    )
+    stored = {each.day: each for each in usable}
+    is_seen = cache(partial(access.is_in_audience, actor))
     parts, unsettled = [], []
     for day in days:
         summary = stored.get(day)
         if summary is None or summary.decided != _decided_on(day).count():
             summary = _summarize(day)
-        parts.append(Approvals(list(map(tuple, summary.calls)), np.frombuffer(summary.rows, _ROW)))
+        part = Approvals(list(map(tuple, summary.calls)), np.frombuffer(summary.rows, _ROW))
+        if not sees_all:
+            assert summary.audience_of_row is not None
+            seen = np.fromiter(map(is_seen, summary.audiences), bool)
+            part = _only(part, seen[np.frombuffer(summary.audience_of_row, _AUDIENCE)])
+        parts.append(part)
         unsettled += summary.unsettled
-    approvals = Request.objects.filter(kind=Kind.APPROVAL)
     for at in range(0, len(unsettled), _IDS_PER_QUERY):
         parts.append(_pack(_read(approvals.filter(pk__in=unsettled[at : at + _IDS_PER_QUERY]))))
     # In one statement, so that a request which is decided meanwhile is counted once.
@@ -88,7 +104,8 @@ def keep_up() -> None:
     """Summarize the newest day that lacks a summary, so that no viewer has to wait for that."""
     oldest = (clock.now() - _KEPT).date()
     stored = set(DaySummary.objects.values_list("day", flat=True))
-    if missing := set(_finished_days(oldest)) - stored:
+    up_to_date = set(DaySummary.objects.exclude(audiences=None).values_list("day", flat=True))
+    if missing := set(_finished_days(oldest)) - up_to_date:
         _summarize(max(missing))
     if any(day < oldest for day in stored):
         with transaction():
@@ -111,16 +128,22 @@ def _summarize(day: date) -> DaySummary:
     # Counted first: if a decision is committed during the reading, the summary will be made again.
     decided = _decided_on(day).count()
     unsettled_id = Case(When(stale=True, then="pk"))
-    found = list(_read(_decided_on(day).filter(kind=Kind.APPROVAL), unsettled_id)) if decided else []
-    calls, rows = _pack(row[:-1] for row in found if row[-1] is None)
+    approvals = _decided_on(day).filter(kind=Kind.APPROVAL)
+    found = list(_read(approvals, "audience", unsettled_id)) if decided else []
+    settled = [row for row in found if row[-1] is None]
+    calls, rows = _pack(row[:-2] for row in settled)
     unsettled = [str(row[-1]) for row in found if row[-1] is not None]
     summary = DaySummary(day=day, decided=decided, calls=calls, rows=rows.tobytes(), unsettled=unsettled)
+    audiences: dict[str, int] = {}
+    positions = (audiences.setdefault(row[-2], len(audiences)) for row in settled)
+    summary.audience_of_row = np.fromiter(positions, _AUDIENCE).tobytes()
+    summary.audiences = list(audiences)
     with transaction():
         DaySummary.objects.bulk_create(
             [summary],
             update_conflicts=True,
             unique_fields=["day"],
-            update_fields=["decided", "calls", "rows", "unsettled"],
+            update_fields=["decided", "calls", "rows", "unsettled", "audiences", "audience_of_row"],
         )
     return summary
 
@@ -151,6 +174,13 @@ def _pack(found: Iterable[Any]) -> Approvals:
 
     packed = np.fromiter(rows(), _ROW)
     return Approvals(list(calls), packed)
+
+
+def _only(approvals: Approvals, kept: NDArray[np.bool_]) -> Approvals:
+    """Without the other rows, and without the names of their calls."""
+    rows = approvals.rows.compress(kept)
+    used, rows["call"] = np.unique(rows["call"], return_inverse=True)
+    return Approvals([approvals.calls[position] for position in used], rows)
 
 
 def _join(parts: list[Approvals]) -> Approvals:

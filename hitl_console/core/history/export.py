@@ -6,8 +6,9 @@ from typing import Any
 
 from django.db.models import prefetch_related_objects
 
+from hitl_console.accounts.actors import Actor
 from hitl_console.audit import formats
-from hitl_console.core import content, masking
+from hitl_console.core import content, masking, shared_runs
 from hitl_console.core.history.query import Matches
 from hitl_console.core.history.records import Record, records_of
 from hitl_console.core.models import RequestStatus
@@ -33,14 +34,15 @@ _COLUMNS = (
 )
 
 
-def export(matches: Matches, format: str) -> Iterator[str]:
-    rows = _rows(matches)
+def export(actor: Actor, matches: Matches, format: str) -> Iterator[str]:
+    rows = _rows(actor, matches)
     return formats.csv_pieces(_COLUMNS, rows) if format == "csv" else formats.jsonl_pieces(rows)
 
 
-def _rows(matches: Matches) -> Iterator[dict[str, Any]]:
+def _rows(actor: Actor, matches: Matches) -> Iterator[dict[str, Any]]:
     for batch in replace(matches, rows=matches.rows.defer("preview", "schema", "raw_texts")).batches():
         prefetch_related_objects(batch, "run", "owner")
+        shared_runs.withhold_endings(actor, [request.run for request in batch if request.run])
         yield from map(_row, records_of(batch))
 
 

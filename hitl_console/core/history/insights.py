@@ -72,11 +72,10 @@ def gather(*, actor: Actor, days: int, only: tuple[str, str] | None = None, zone
 
     `only` narrows the total and the days to one agent's tool.
     """
-    actor.require(Role.AUDITOR, "Reading insights")
     today = clock.now().astimezone(zone).date()
     dates = [today - timedelta(days=back) for back in reversed(range(days))]
     midnights = [datetime.combine(day, time(), zone) for day in (*dates, today + timedelta(days=1))]
-    calls, rows = day_summaries.approvals_between(midnights[0], midnights[-1])
+    calls, rows = day_summaries.approvals_between(actor, midnights[0], midnights[-1])
 
     # History and rules ignore case, so names that differ only in that are one tool.
     spelled = [(agent, f"{tool}.{activity}" if activity else tool) for agent, tool, activity in calls]
@@ -95,7 +94,7 @@ def gather(*, actor: Actor, days: int, only: tuple[str, str] | None = None, zone
     rules = list(Rule.objects.filter(run=None).order_by("pk"))
     call_named = dict(zip(names, calls, strict=True))
     candidates = []
-    for name in busiest:
+    for name in busiest if actor.has(Role.AUDITOR) else ():
         covering = [rule for rule in rules if policy.covers(rule, *call_named[name])]
         if candidate := _candidate(name, rows_by_tool[name], covering):
             candidates.append(candidate)

@@ -12,13 +12,15 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
 from django.db.models.functions import Coalesce, Concat
 
-from hitl_console.accounts.models import User
+from hitl_console.accounts.actors import Actor
+from hitl_console.accounts.models import Role, User
 from hitl_console.audit import index
 from hitl_console.audit import query as events
 from hitl_console.audit.models import Event
 from hitl_console.base import clock, sql
 from hitl_console.base.errors import invalid_field
 from hitl_console.base.values import normalized, storable
+from hitl_console.core import access
 from hitl_console.core.models import ActionStatus, Kind, Request, RequestStatus, Run, Source, Vote
 from hitl_console.core.pagination import paginate
 
@@ -46,6 +48,7 @@ _TYPES = {kind: Q(kind=kind) for kind in Kind.values}
 _COMMON_EVENTS = 20_000
 _MOST_COUNTED = 1000
 _CLOCK_SKEW = timedelta(hours=1)
+_LATEST = 2000
 
 
 @dataclass(frozen=True)
@@ -88,10 +91,16 @@ class Matches:
             yield batch
 
 
-def matching(wanted: DecisionFilter) -> Matches:
+def latest(actor: Actor) -> QuerySet[Request]:
+    """A sample of the actor's history, from which to take names. Empty for someone who has none."""
+    if not (actor.has(Role.OPERATOR) or actor.has(Role.AUDITOR)):
+        return Request.objects.none()
+    return _dated(actor).order_by("-date", "-pk")[:_LATEST]
+
+
+def matching(actor: Actor, wanted: DecisionFilter) -> Matches:
     """A bad filter raises at once."""
-    rows: QuerySet[Request] = Request.objects.annotate(date=Coalesce("decided_at", "created_at"))
-    rows = rows.alias(call=Concat("tool", Value("."), "activity", output_field=TextField()))
+    rows = _dated(actor).alias(call=Concat("tool", Value("."), "activity", output_field=TextField()))
     for name, choices in (("type", _TYPES), ("status", STATUSES), ("action", ACTIONS)):
         if choice := normalized(getattr(wanted, name)):
             if choice not in choices:
@@ -112,15 +121,23 @@ def matching(wanted: DecisionFilter) -> Matches:
     if wanted.run_id:
         rows = rows.filter(run=wanted.run_id)
     terms = events.search_terms(wanted.search)
-    return _searched(rows, wanted.search, terms) if terms else Matches(rows)
+    if not terms:
+        return Matches(rows)
+    found, is_common = _searched(wanted.search, terms)
+    # An operator's total must not tell how common the words are in other teams' requests.
+    return Matches(rows.filter(found), _MOST_COUNTED if is_common or not actor.has(Role.AUDITOR) else None)
 
 
-def _searched(rows: QuerySet[Request], search: str, terms: list[str]) -> Matches:
+def _dated(actor: Actor) -> QuerySet[Request]:
+    return access.history_requests(actor).annotate(date=Coalesce("decided_at", "created_at"))
+
+
+def _searched(search: str, terms: list[str]) -> tuple[Q, bool]:
     found, is_common = _holding(terms)
     for rest, owners in _starters_named(search, terms).items():
         holding, also_common = _holding(list(rest)) if rest else (Q(), False)
         found, is_common = found | (Q(owner__in=owners) & holding), is_common or also_common
-    return Matches(rows.filter(found), _MOST_COUNTED if is_common else None)
+    return found, is_common
 
 
 def _holding(terms: list[str]) -> tuple[Q, bool]:

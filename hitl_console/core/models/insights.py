@@ -17,6 +17,9 @@ class DaySummary(models.Model):
     rows = models.BinaryField()
     # Ids of the approvals that are left out, because their edit had not been checked.
     unsettled = ExactJson()
+    # The day's audiences, and each row's position among them. Null in a summary that an older release made.
+    audiences = ExactJson(null=True)
+    audience_of_row = models.BinaryField(null=True)
 
     class Meta(OwnMeta):
         app_label = "core"

@@ -26,6 +26,8 @@ from hitl_console.core.terms import Need, Risk, Terms, in_words, needs_of, prese
 GRANTING = (RequestStatus.APPROVED, RequestStatus.ANSWERED)
 # No team's name starts with this.
 SEVERAL = "\n"
+# A person denied or edited it.
+OBJECTED = Q(status="denied", automatic=False) | Q(version__gt=1)
 
 
 class Kind(models.TextChoices):
@@ -145,7 +147,14 @@ class Request(models.Model):
         indexes = [
             models.Index(fields=["created_at", "id"], name="request_by_age"),
             # The order of History: see core/history/query.py.
-            models.Index(Coalesce("decided_at", "created_at"), "id", name="request_by_date"),
+            models.Index(Coalesce("decided_at", "created_at"), "id", "audience", name="request_by_date"),
+            models.Index("audience", Coalesce("decided_at", "created_at"), "id", name="request_by_audience"),
+            models.Index(
+                fields=["audience"], condition=Q(audience__startswith=SEVERAL), name="request_for_several"
+            ),
+            models.Index(
+                fields=["tool", "activity", "decided_at"], condition=OBJECTED, name="request_objected"
+            ),
             # Includes the columns of the access check, so that other teams' requests are skipped without
             # reading their rows.
             models.Index(
@@ -359,14 +368,18 @@ class Request(models.Model):
 
     @property
     def seen_by(self) -> list[str]:
-        if self.audience.startswith(SEVERAL):
-            return [json.loads(line) for line in self.audience.strip().split("\n")]
-        return [self.audience]
+        return teams_in(self.audience)
 
 
 def audience_of(teams: Collection[str]) -> str:
     """A team's name, or "" for every operator. Several are quoted, each on a line that a query can find."""
     return "".join(teams) if len(teams) == 1 else SEVERAL + "".join(f"{json.dumps(each)}\n" for each in teams)
+
+
+def teams_in(audience: str) -> list[str]:
+    if audience.startswith(SEVERAL):
+        return [json.loads(line) for line in audience.strip().split("\n")]
+    return [audience]
 
 
 class Rejoining(models.Model):

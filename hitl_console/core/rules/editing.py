@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import asdict
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from hitl_console.accounts import consent
 from hitl_console.accounts.actors import Actor
@@ -15,7 +15,7 @@ from hitl_console.base import clock
 from hitl_console.base.db import connection, transaction
 from hitl_console.base.errors import Invalid, NotFound, invalid_field
 from hitl_console.base.values import normalized
-from hitl_console.core import access
+from hitl_console.core import shared_runs
 from hitl_console.core.models import Effect, Request, Rule, Source
 from hitl_console.core.models.rules import requirement_changed
 from hitl_console.core.rules import budgets, loosening
@@ -31,7 +31,7 @@ def visible_rules(actor: Actor) -> QuerySet[Rule]:
         return Rule.objects.all()
     if not actor.has(Role.OPERATOR):
         return Rule.objects.none()
-    return Rule.objects.filter(Q(run__in=access.visible_runs(actor)))
+    return shared_runs.standing_approvals(actor)
 
 
 def draft_rule(spec: RuleSpec) -> Rule:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hitl_console.accounts.actors import Actor
-from hitl_console.core import access, parts, pausing
+from hitl_console.core import access, parts, pausing, shared_runs
 from hitl_console.core.evidence import images
 from hitl_console.core.models import ActionStatus, Image, Kind, Request, RequestStatus, Run, RunStatus, Worker
 from hitl_console.core.runs import delays, markers
@@ -36,6 +36,8 @@ class Turn:
     images: list[Image]
     # How many later turns started without this one in the agent's memory.
     missed_by: int
+    # Whether it also asked another team, so that the viewer is not told how it ended.
+    is_shared: bool
 
     @property
     def is_left_out(self) -> bool:
@@ -54,6 +56,7 @@ class Turn:
 def list_turns(actor: Actor, run: Run, live_workers: list[Worker]) -> list[Turn]:
     """Return the turns of the run's conversation that the actor may see, oldest first."""
     runs = list(access.visible_runs(actor).filter(conversation_id=run.conversation_id).order_by("created_at"))
+    shared = shared_runs.withhold_endings(actor, runs)
     requests = access.visible_requests(actor).filter(run__in=runs).order_by("created_at")
     asked = [
         request_detail.controls_context(actor, item, item.votes.all())
@@ -77,6 +80,7 @@ def list_turns(actor: Actor, run: Run, live_workers: list[Worker]) -> list[Turn]
             ],
             images=outputs[turn.pk],
             missed_by=sum(not later.remembers(turn) for later in runs[index + 1 :]),
+            is_shared=turn.pk in shared,
         )
         for index, turn in enumerate(runs)
     ]

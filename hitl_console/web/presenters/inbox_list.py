@@ -20,6 +20,7 @@ from hitl_console.core.pagination import InvalidCursor
 from hitl_console.web import filtering, search
 from hitl_console.web.pagination import PAGE_ROWS, Page, get_page
 from hitl_console.web.presenters import inbox_rows, totals
+from hitl_console.web.presenters.suggestions import sees_every_agent
 from hitl_console.web.rendering.escaping import plain_start
 
 FILTERS = ("show", "q", "agent", "tool", "risk", "team", "assigned", "order", "after", "before")
@@ -153,7 +154,7 @@ def menus(
     """
     seen = set(listing.recent_calls(actor, among=_SAMPLED_FOR_MENUS))
     seen.update((each.agent, each.tool, each.activity) for each in listed)
-    for agent in sql.select(Agent, only="activities name"):
+    for agent in sql.select(Agent, only="activities name") if sees_every_agent(actor) else ():
         seen.add((agent.name, "", ""))
         seen.update((agent.name, each["tool"], each["activity"]) for each in agent.activities if each["gate"])
     teams = Team.objects.values_list("name", flat=True) if actor.has(Role.AUDITOR) else actor.teams

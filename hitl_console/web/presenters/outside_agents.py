@@ -10,6 +10,7 @@ from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.base.values import normalized
 from hitl_console.core import access
+from hitl_console.core.history import query
 from hitl_console.core.models import OutsideTool, Pause, RequestStatus
 from hitl_console.web.presenters.activities import Activity, RuleIndex, describe_activity
 
@@ -33,22 +34,30 @@ class OutsideAgent:
 
 
 def list_agents(actor: Actor, rules: RuleIndex, pauses: Mapping[str, Pause]) -> list[OutsideAgent]:
-    """By name. Someone who is only a requester sees their own."""
-    tools = OutsideTool.objects.select_related("owner").order_by("-last_asked_on", "-pk")
-    if not (actor.has(Role.OPERATOR) or actor.has(Role.AUDITOR)):
-        tools = tools.filter(owner=actor.user_id)
+    """By name."""
     pending = access.inbox_requests(actor).filter(status=RequestStatus.PENDING, run=None)
     waiting = dict(pending.values_list("agent").annotate(Count("pk")))
     agents: dict[str, OutsideAgent] = {}
     calls = set()
-    for each in tools[:_MOST_TOOLS]:
-        first = OutsideAgent(
-            each.agent, each.last_asked_on, waiting.get(each.agent, 0), pauses.get(normalized(each.agent))
-        )
-        agents.setdefault(each.agent, first).owners.add(each.owner.username)
-        calls.add((each.agent, each.tool, each.activity))
+    for day, owner, agent, tool, activity in sorted(_tools_asked_about(actor), reverse=True):
+        first = OutsideAgent(agent, day, waiting.get(agent, 0), pauses.get(normalized(agent)))
+        agents.setdefault(agent, first).owners.add(owner)
+        calls.add((agent, tool, activity))
     for agent, tool, activity in sorted(calls):
         if tool:
             published = {"tool": tool, "activity": activity, "gate": _GATE}
             agents[agent].activities.append(describe_activity(agent, published, rules))
     return sorted(agents.values(), key=lambda agent: agent.name.casefold())
+
+
+def _tools_asked_about(actor: Actor) -> list[tuple[date, str, str, str, str]]:
+    """A requester knows of their own, and an operator of those that their teams were asked about."""
+    names = ("owner__username", "agent", "tool", "activity")
+    tools = OutsideTool.objects.order_by("-last_asked_on", "-pk").values_list("last_asked_on", *names)
+    if actor.has(Role.AUDITOR):
+        return list(tools[:_MOST_TOOLS])
+    asked = query.latest(actor).values_list("run", "created_at", *names)
+    return [
+        *tools.filter(owner=actor.user_id)[:_MOST_TOOLS],
+        *{(at.date(), *rest) for run_id, at, *rest in asked if run_id is None},
+    ]

@@ -9,7 +9,7 @@ from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role, Team, User
 from hitl_console.base import sql
 from hitl_console.base.errors import NotFound
-from hitl_console.core import access, evidence, masking, pausing, rules
+from hitl_console.core import access, evidence, masking, pausing, rules, shared_runs
 from hitl_console.core.access import sees_notes
 from hitl_console.core.history import records
 from hitl_console.core.models import Agent, Kind, Request, RequestStatus, Run, Vote
@@ -66,7 +66,8 @@ def detail_context(actor: Actor, request_id: UUID) -> dict[str, Any]:
         context["turns"] = list(
             access.visible_runs(actor).filter(run.remembered_turns).order_by("created_at")
         )
-        context["unseen_turns"] = Run.objects.filter(run.remembered_turns).count() - len(context["turns"])
+        context["unseen_turns"] = Run.objects.filter(run.remembered_turns).count() > len(context["turns"])
+        context["shared"] = shared_runs.withhold_endings(actor, [*context["turns"], run])
         context["entries"] = timeline.list_entries(actor, run, last=_EARLIER_STEPS, before=request)
         waiting = access.visible_requests(actor).filter(run=run, status=RequestStatus.PENDING)
         context["next_up"] = (

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from hitl_console.accounts.actors import Actor
 from hitl_console.audit import sealing
 from hitl_console.audit.models import Event
-from hitl_console.core import access, parts
+from hitl_console.core import access, parts, shared_runs
 from hitl_console.core.models import ActionStatus, Request, Run, RunStatus, Step, StepState
 from hitl_console.web.presenters import inbox_rows
 from hitl_console.web.presenters.step_times import StepTimes, Timing
@@ -25,10 +25,17 @@ class Entry:
     # For a step with no result: started, waiting or unknown.
     progress: str = ""
 
+    @property
+    def key(self) -> object:
+        """Tells it from the run's other entries. A row's number would tell how busy other teams are."""
+        if isinstance(self.subject, Event):
+            return f"{self.subject.kind}-{self.at.isoformat()}"
+        return self.subject.key if isinstance(self.subject, Step) else self.subject.pk
+
 
 def list_entries(actor: Actor, run: Run, *, last: int | None, before: Request | None = None) -> list[Entry]:
     """Return the `last` entries of the run, or all. With `before`, stop where that request was made."""
-    entries = [*_step_entries(run, last, before), *_request_entries(actor, run), *_interruptions(run)]
+    entries = [*_step_entries(actor, run, last, before), *_request_entries(actor, run), *_interruptions(run)]
     earlier = [entry for entry in entries if not before or entry.at < before.created_at]
     return sorted(earlier, key=lambda entry: entry.at)[-last if last else 0 :]
 
@@ -40,8 +47,10 @@ def count_tokens(run: Run) -> tuple[int, int]:
     return read, written
 
 
-def _step_entries(run: Run, last: int | None, before: Request | None) -> Iterator[Entry]:
+def _step_entries(actor: Actor, run: Run, last: int | None, before: Request | None) -> Iterator[Entry]:
     steps = run.steps.filter(kind__in=["model", "tool", "step", "task"]).defer("value")
+    if (keys := shared_runs.own_steps(actor, run)) is not None:
+        steps = steps.filter(key__in=keys)
     if before:
         steps = steps.filter(finished_at__lt=before.created_at)
     times = StepTimes(run)

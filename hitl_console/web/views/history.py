@@ -11,12 +11,12 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHt
 from django.shortcuts import render
 
 from hitl_console.accounts.actors import Actor
-from hitl_console.accounts.models import Role, User
+from hitl_console.accounts.models import Role
 from hitl_console.audit import export, formats, query, sealing, verifications
 from hitl_console.base import clock
 from hitl_console.base.db import release_connection
 from hitl_console.base.errors import NotFound
-from hitl_console.core import access
+from hitl_console.core import access, shared_runs
 from hitl_console.core.access import sees_notes
 from hitl_console.core.history import export as decisions_export
 from hitl_console.core.history.query import matching
@@ -29,24 +29,24 @@ from hitl_console.web.forms.history import DecisionsForm, EventsForm, HistoryFor
 from hitl_console.web.pagination import PAGE_ROWS, get_page
 from hitl_console.web.presenters.audit_entries import Entry, build_entries
 from hitl_console.web.presenters.decision_rows import DecisionRow
-from hitl_console.web.presenters.suggestions import name_suggestions
+from hitl_console.web.presenters.suggestions import history_suggestions
 
 _NOT_LISTED = ("preview", "schema", "context", "raw_arguments", "raw_context", "raw_texts", "before_edit")
 
 
-@page(Role.AUDITOR)
+@page(Role.OPERATOR, Role.AUDITOR)
 def decisions(request: HttpRequest, actor: Actor) -> HttpResponse:
     form = DecisionsForm(request.GET)
     found: dict[str, Any] = {}
     if form.is_valid():
         with form.catch_problems():
-            matches = matching(form.decision_filter())
+            matches = matching(actor, form.decision_filter())
             rows = matches.rows.defer(*_NOT_LISTED).prefetch_related("owner")
             listed = get_page(rows, request.path, request.GET.dict(), newest_first=True, by="date")
             found["rows"] = [DecisionRow(record) for record in records_of(listed.rows)]
             found["newer"], found["older"] = listed.earlier, listed.later
             found["total"], found["has_more"] = matches.total()
-    return _render_list(request, "decisions.html", form, **found)
+    return _render_list(request, actor, "decisions.html", form, **found)
 
 
 @page(Role.AUDITOR)
@@ -65,18 +65,17 @@ def events(request: HttpRequest, actor: Actor) -> HttpResponse:
             found = {"rows": [Entry(event) for event in listed], "older": older and link(older)}
             if cursor is not None:
                 found["newer"] = link(query.cursor_of_newer_page(wanted, limit=PAGE_ROWS, cursor=cursor))
-    return _render_list(request, "events.html", form, **found)
+    return _render_list(request, actor, "events.html", form, **found)
 
 
-@page(Role.AUDITOR)
+@page(Role.OPERATOR, Role.AUDITOR)
 def download_decisions(request: HttpRequest, actor: Actor, format: str) -> HttpResponseBase:
     form = DecisionsForm(request.GET)
     if form.is_valid():
         with form.catch_problems():
-            return _download(
-                "decisions", format, decisions_export.export(matching(form.decision_filter()), format)
-            )
-    return _render_list(request, "decisions.html", form)
+            matches = matching(actor, form.decision_filter())
+            return _download("decisions", format, decisions_export.export(actor, matches, format))
+    return _render_list(request, actor, "decisions.html", form)
 
 
 @page(Role.AUDITOR)
@@ -85,7 +84,7 @@ def download_events(request: HttpRequest, actor: Actor, format: str) -> HttpResp
     if form.is_valid():
         with form.catch_problems():
             return _download("history", format, export.export(query.scan(form.event_filter()), format))
-    return _render_list(request, "events.html", form)
+    return _render_list(request, actor, "events.html", form)
 
 
 @form_page(Role.AUDITOR)
@@ -95,9 +94,10 @@ def verification(request: HttpRequest, actor: Actor) -> HttpResponse:
     return render(request, "admin/parts/verification.html", {"verified": verifications.status()})
 
 
-def _render_list(request: HttpRequest, template: str, form: HistoryForm, **found: Any) -> HttpResponse:
+def _render_list(
+    request: HttpRequest, actor: Actor, template: str, form: HistoryForm, **found: Any
+) -> HttpResponse:
     chosen = {name: value for name in form.fields if (value := request.GET.get(name))}
-    people = User.objects.order_by("username").values_list("username", flat=True)
     return render_form(
         request,
         template,
@@ -105,8 +105,8 @@ def _render_list(request: HttpRequest, template: str, form: HistoryForm, **found
         filtered=chosen.keys() - {"zone", "before"},
         # The filters that go along to the other list.
         shared=urlencode({name: value for name, value in chosen.items() if name in HistoryForm.base_fields}),
-        suggestions={**name_suggestions(), "people": people},
-        verified=verifications.status(),
+        suggestions=history_suggestions(actor),
+        verified=verifications.status() if actor.has(Role.AUDITOR) else None,
         **found,
     )
 
@@ -143,7 +143,7 @@ def entry(request: HttpRequest, actor: Actor, seq: int) -> HttpResponse:
 def story(request: HttpRequest, actor: Actor, request_id: UUID) -> HttpResponse:
     subject = access.get_request(actor, request_id)
     about = Q(request_id=subject.pk)
-    if subject.run_id:
+    if subject.run_id and not shared_runs.others_requests(actor).filter(run=subject.run_id).exists():
         about |= Q(run_id=subject.run_id, request_id=None)
     if not sees_notes(actor):
         about &= ~Q(kind__in=TEAMWORK_EVENTS)

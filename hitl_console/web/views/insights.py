@@ -30,7 +30,7 @@ _TIME_STEPS = [size * amount for size in (1, 60, 3600) for amount in (1, 2, 5, 1
 ]
 
 
-@page(Role.AUDITOR)
+@page(Role.OPERATOR, Role.AUDITOR)
 def show(request: HttpRequest, actor: Actor) -> HttpResponse:
     period = request.GET.get("days", "30")
     if period not in _PERIODS:

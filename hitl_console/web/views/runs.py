@@ -26,6 +26,7 @@ from hitl_console.web.forms import repeats, schema_forms
 from hitl_console.web.forms.schema_fields import make_field
 from hitl_console.web.pagination import get_page
 from hitl_console.web.presenters import chat, timeline
+from hitl_console.web.presenters.suggestions import agent_names
 
 _FILTERS = ("q", "agent", "status")
 _CANCELLED_AT_ONCE = 1000
@@ -55,7 +56,7 @@ def run_list(request: HttpRequest, actor: Actor) -> HttpResponse:
         "query": urlencode(filters),
         "newer": found.earlier,
         "older": found.later,
-        "agents": Agent.objects.order_by("name").values_list("name", flat=True),
+        "agents": agent_names(actor),
         "statuses": RunStatus.choices,
         "cancellable": cancellable.count(),
         "newest": cancellable.order_by("-created_at").values_list("pk", flat=True).first(),

@@ -119,9 +119,9 @@ def test_only_rules_in_force_count_and_only_auditors_read_them(engine, cast):
     publish(engine, calling(print, options=options))
     assert cases(cast, "rita")[1:] == [
         "Allowed for some calls, by a rule",
-        "Allowed in 1 run with a standing approval",
-        "Needs approval otherwise · low risk",
+        "Needs approval otherwise",
     ]
+    assert "Allowed in 1 run with a standing approval" in cases(cast, "olive")
     for viewer, reads in {"rita": False, "olive": False, "audrey": True}.items():
         page = words(page_of(cast, viewer))
         assert ("Big ones" in page, BIG in page, "Add a rule" in page) == (reads, reads, False)
@@ -182,7 +182,7 @@ def test_errors_from_agents_code_are_for_admins_and_have_no_credentials(engine, 
     ):
         assert text in page
     for viewer in ("rita", "olive", "audrey"):
-        assert words(page_of(cast, viewer)).count("An admin can see why") == 2
+        assert words(page_of(cast, viewer)).count("An admin can see why") == (1 if viewer == "olive" else 2)
         for path in ("/agents/", "/runs/new/", "/runs/", "/"):
             assert "hush" not in visitor(cast, viewer).get(path).text
 

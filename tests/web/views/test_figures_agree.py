@@ -33,7 +33,7 @@ def test_historys_search_finds_who_started_a_hosted_run(engine, cast):
     rexs, outside = engine.ask(refund(order="A-1"), by="rex"), ask(cast)
 
     def found(search):
-        return set(matching(DecisionFilter(search=search)).rows)
+        return set(matching(SHELL, DecisionFilter(search=search)).rows)
 
     assert found("Rita") == {first, second, outside}
     assert (found("A-1 rita"), found("rex"), found("rit"), found("rex B-2")) == (

@@ -57,8 +57,8 @@ class Command(ConsoleCommand):
             events = query.scan(_filter(query.EventFilter, options))
             self._write(export.export(events, options["format"]))
         else:
-            matches = matching(_filter(DecisionFilter, options))
-            self._write(decisions_export.export(matches, options["format"]))
+            matches = matching(SHELL, _filter(DecisionFilter, options))
+            self._write(decisions_export.export(SHELL, matches, options["format"]))
 
     def _verify(self, earlier_head: tuple[int, str] | None) -> None:
         report = verify(earlier_head)
