@@ -11,19 +11,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from django.db.models import (
-    BigIntegerField,
-    BooleanField,
-    Case,
-    Exists,
-    ExpressionWrapper,
-    Func,
-    OuterRef,
-    Q,
-    QuerySet,
-    Value,
-    When,
-)
+from django.db.models import BigIntegerField, Case, Func, QuerySet, Value, When
 from numpy.typing import NDArray
 
 from hitl_console.accounts.actors import Actor
@@ -32,7 +20,7 @@ from hitl_console.base import clock
 from hitl_console.base.db import transaction
 from hitl_console.core import access
 from hitl_console.core.history import query
-from hitl_console.core.models import DaySummary, Kind, Request, RequestStatus, Risk, Source, Stage
+from hitl_console.core.models import DaySummary, Kind, Request, RequestStatus
 
 # These three define what is stored. If one changes, a migration must delete the summaries.
 OUTCOMES = ("approved", "denied", "automatic", "expired", "cancelled", "pending", "answered")
@@ -40,7 +28,7 @@ _ROW = np.dtype(
     [
         ("call", "<u4"),  # a position in `calls`
         ("outcome", "u1"),  # a position in OUTCOMES
-        ("allowable", "?"),  # whether an allow rule could have approved it
+        ("unused", "u1"),
         ("date", "<i8"),  # when it was decided or, while it waits, asked: see `microseconds`
         ("taken", "<i8"),  # microseconds from asking to `date`
     ]
@@ -155,11 +143,8 @@ def _read(approvals: QuerySet[Request], *more: Any) -> QuerySet[Request, Any]:
         When(query.CHECKING, then=Value(RequestStatus.PENDING.value)),
         default="status",
     )
-    is_plain = Q(source__in=[Source.GATE, Source.EXTERNAL], version=1, rules=[])
-    takes_several = Exists(Stage.objects.filter(request=OuterRef("pk"), min_approvals__gt=1))
-    allowable = ExpressionWrapper(is_plain & ~Q(risk=Risk.HIGH) & ~takes_several, BooleanField())
     return approvals.values_list(
-        *("agent", "tool", "activity", outcome, allowable),
+        *("agent", "tool", "activity", outcome),
         *(_Microseconds("created_at"), _Microseconds("decided_at"), *more),
     )
 
@@ -168,9 +153,9 @@ def _pack(found: Iterable[Any]) -> Approvals:
     calls: dict[tuple[str, str, str], int] = {}
 
     def rows() -> Iterator[tuple[int, ...]]:
-        for agent, tool, activity, outcome, allowable, asked, decided in found:
+        for agent, tool, activity, outcome, asked, decided in found:
             call, listed = calls.setdefault((agent, tool, activity), len(calls)), decided or asked
-            yield call, OUTCOMES.index(outcome), allowable, listed, listed - asked
+            yield call, OUTCOMES.index(outcome), 0, listed, listed - asked
 
     packed = np.fromiter(rows(), _ROW)
     return Approvals(list(calls), packed)

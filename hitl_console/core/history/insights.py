@@ -1,9 +1,11 @@
 """How many approvals are asked for, and how people decide them, by day and by tool."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,13 +13,10 @@ from numpy.typing import NDArray
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.base import clock
-from hitl_console.core.history import day_summaries
+from hitl_console.core.history import day_summaries, query, ranges, spot_checks, suggested_rules
 from hitl_console.core.history.day_summaries import OUTCOMES, microseconds
-from hitl_console.core.models import Effect, RequestStatus, Rule
-from hitl_console.core.rules import policy
+from hitl_console.core.models import RequestStatus
 
-CANDIDATE_DECISIONS = 10
-CANDIDATE_SECONDS = 30
 _PEOPLES_OUTCOMES = [OUTCOMES.index(RequestStatus.APPROVED), OUTCOMES.index(RequestStatus.DENIED)]
 
 
@@ -50,27 +49,18 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Candidate:
-    """A tool whose calls people always approve, without edits, within seconds."""
-
-    agent: str
-    tool: str
-    tally: Tally
-    switched_off: Rule | None  # an allow rule that would approve those calls
-
-
-@dataclass(frozen=True)
 class Insights:
     total: Tally
     by_day: dict[date, Tally]  # oldest first, none left out
     by_tool: dict[tuple[str, str], Tally]  # by agent and call name, busiest first
-    candidates: list[Candidate]
+    checks: list[spot_checks.Checks]
+    suggestions: list[suggested_rules.Suggestion]  # for auditors and admins
 
 
 def gather(*, actor: Actor, days: int, only: tuple[str, str] | None = None, zone: tzinfo = UTC) -> Insights:
     """Count each request on the day that History lists it under, in `zone`.
 
-    `only` narrows the total and the days to one agent's tool.
+    `only` narrows all but `by_tool` to one agent's tool.
     """
     today = clock.now().astimezone(zone).date()
     dates = [today - timedelta(days=back) for back in reversed(range(days))]
@@ -91,14 +81,31 @@ def gather(*, actor: Actor, days: int, only: tuple[str, str] | None = None, zone
     day_of_row = np.searchsorted([microseconds(each) for each in midnights[1:]], shown["date"], side="right")
     by_day = dict(zip(dates, map(_tally, _split(shown, day_of_row, days)), strict=True))
 
-    rules = list(Rule.objects.filter(run=None).order_by("pk"))
-    call_named = dict(zip(names, calls, strict=True))
-    candidates = []
-    for name in busiest if actor.has(Role.AUDITOR) else ():
-        covering = [rule for rule in rules if policy.covers(rule, *call_named[name])]
-        if candidate := _candidate(name, rows_by_tool[name], covering):
-            candidates.append(candidate)
-    return Insights(_tally(shown), by_day, busiest, candidates)
+    agent, tool = only or ("", "")
+    period = query.DecisionFilter(since=midnights[0], until=midnights[-1], agent=agent, tool=tool and query.exactly(tool))
+    checks = spot_checks.by_rule(actor, query.matching(actor, period).rows)
+
+    suggestions = []
+    if actor.has(Role.AUDITOR):
+        calls_named = defaultdict(list)
+        for name, call in zip(names, calls, strict=True):
+            calls_named[name].append(call)
+        wanted = {name: own for name, own in rows_by_tool.items() if not only or _folded(name) == _folded(only)}
+        tools = _most_approved(wanted, calls_named)
+        suggestions = suggested_rules.suggest(actor=actor, tools=tools, since=midnights[0])
+    return Insights(_tally(shown), by_day, busiest, checks, suggestions)
+
+
+def _most_approved(
+    rows_by_tool: dict[tuple[str, str], NDArray[np.void]], calls_named: Mapping[tuple[str, str], list[Any]]
+) -> Iterator[suggested_rules.Tool]:
+    """The tools on which people spend the most approvals come first."""
+    approved = OUTCOMES.index(RequestStatus.APPROVED)
+    dates = {name: rows["date"][rows["outcome"] == approved] for name, rows in rows_by_tool.items()}
+    for name in sorted(dates, key=lambda name: (-len(dates[name]), name)):
+        if name[1] and len(dates[name]) >= ranges.FEWEST_CALLS:
+            latest = np.sort(dates[name])[-suggested_rules.MOST_READ :].astype("datetime64[us]").tolist()
+            yield suggested_rules.Tool(*name, calls_named[name], [at.replace(tzinfo=UTC) for at in latest])
 
 
 def _folded(name: tuple[str, str]) -> tuple[str, ...]:
@@ -125,22 +132,3 @@ def _tally(rows: NDArray[np.void]) -> Tally:
     places = [(len(seconds) - 1) // 2, len(seconds) // 2, math.ceil(len(seconds) * 0.95) - 1]
     below, above, p95 = np.partition(seconds, places)[places].tolist()
     return Tally(outcomes, (below + above) / 2, p95)
-
-
-def _candidate(name: tuple[str, str], rows: NDArray[np.void], rules: list[Rule]) -> Candidate | None:
-    """Weigh people's decisions on one tool as a case for an allow rule, beside the rules that cover it."""
-    # A rule without a condition already settles every call, whatever its effect.
-    if any(rule.enabled and not rule.condition for rule in rules):
-        return None
-    allowing = [rule for rule in rules if rule.effect == Effect.ALLOW]
-    counts = _by_people(rows)
-    # Calls from before an allow rule was made may be the very ones that it now approves.
-    if made := [rule.created_at for rule in allowing if rule.enabled]:
-        counts &= rows["date"] - rows["taken"] >= microseconds(max(made))
-    if counts.sum() < CANDIDATE_DECISIONS or not rows["allowable"][counts].all():
-        return None
-    tally = _tally(rows.compress(counts))
-    if tally.approval_rate != 1 or (tally.p95 or 0) > CANDIDATE_SECONDS:
-        return None
-    switched_off = next((rule for rule in allowing if not rule.enabled and not rule.condition), None)
-    return Candidate(*name, tally, switched_off)

@@ -21,7 +21,8 @@ from hitl_console.base import clock, sql
 from hitl_console.base.errors import invalid_field
 from hitl_console.base.values import normalized, storable
 from hitl_console.core import access
-from hitl_console.core.models import ActionStatus, Kind, Request, RequestStatus, Run, Source, Vote
+from hitl_console.core.models import ActionStatus, Kind, Request, RequestStatus, Run, Source, SpotCheck, Vote
+from hitl_console.core.models.requests import OBJECTED
 from hitl_console.core.pagination import paginate
 
 # An edit or an answer from the API closes its request before the tool has checked it. It is not called
@@ -41,6 +42,15 @@ STATUSES: dict[str, Q] = {
 ACTIONS: dict[str, Q] = {
     **{state: Q(action__status=state) for state in ActionStatus.values},
     "not_started": _APPROVED & Q(action__status=ActionStatus.NOT_STARTED),
+}
+# How a spot check came out. An edit is a disagreement, whatever becomes of the request afterwards.
+_AGREED = Q(status=RequestStatus.APPROVED, automatic=False)
+_UNDECIDED = Q(status=RequestStatus.PENDING)
+CHECKS: dict[str, Q] = {
+    "agreed": _AGREED & ~OBJECTED,
+    "disagreed": OBJECTED,
+    "dropped": ~(_AGREED | _UNDECIDED | OBJECTED),
+    "waiting": _UNDECIDED & ~OBJECTED,
 }
 _TYPES = {kind: Q(kind=kind) for kind in Kind.values}
 
@@ -65,6 +75,8 @@ class DecisionFilter:
     since: datetime | None = None  # included
     until: datetime | None = None  # not included
     run_id: UUID | None = None
+    drawn_by: int | None = None  # the allow rule that drew it for a spot check
+    check: str = ""  # how that came out
 
 
 @dataclass(frozen=True)
@@ -91,6 +103,11 @@ class Matches:
             yield batch
 
 
+def exactly(call_name: str) -> str:
+    """For a filter or a rule. Without a dot, a tool's name also finds each of its activities."""
+    return call_name if "." in call_name else f"{call_name}."
+
+
 def latest(actor: Actor) -> QuerySet[Request]:
     """A sample of the actor's history, from which to take names. Empty for someone who has none."""
     if not (actor.has(Role.OPERATOR) or actor.has(Role.AUDITOR)):
@@ -101,7 +118,7 @@ def latest(actor: Actor) -> QuerySet[Request]:
 def matching(actor: Actor, wanted: DecisionFilter) -> Matches:
     """A bad filter raises at once."""
     rows = _dated(actor).alias(call=Concat("tool", Value("."), "activity", output_field=TextField()))
-    for name, choices in (("type", _TYPES), ("status", STATUSES), ("action", ACTIONS)):
+    for name, choices in (("type", _TYPES), ("status", STATUSES), ("action", ACTIONS), ("check", CHECKS)):
         if choice := normalized(getattr(wanted, name)):
             if choice not in choices:
                 raise invalid_field(name, f"The {name} must be one of {', '.join(choices)}.")
@@ -120,6 +137,9 @@ def matching(actor: Actor, wanted: DecisionFilter) -> Matches:
         rows = rows.filter(Q(date__lt=wanted.until))
     if wanted.run_id:
         rows = rows.filter(run=wanted.run_id)
+    if wanted.drawn_by or wanted.check:
+        of_rule = Q(rule_id=wanted.drawn_by) if wanted.drawn_by else Q()
+        rows = rows.filter(pk__in=SpotCheck.objects.filter(of_rule).values("request"))
     terms = events.search_terms(wanted.search)
     if not terms:
         return Matches(rows)

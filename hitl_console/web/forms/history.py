@@ -41,6 +41,12 @@ _OUTCOMES = {
 _TYPES = {"": "Any", "approval": "Approvals", "question": "Questions", "recovery": "Recoveries"}
 _STATUSES = {"": "Any", **STATUS_LABELS, "edited": "Approved with edits", "automatic": "Decided by a rule"}
 _ACTIONS = {"": "Any", **ACTION_LABELS}
+_CHECKS = {
+    "agreed": "that people approved unchanged",
+    "disagreed": "that people denied or edited",
+    "dropped": "that were withdrawn or expired",
+    "waiting": "that still wait",
+}
 
 
 class _MenuField(forms.CharField):
@@ -106,11 +112,20 @@ class DecisionsForm(HistoryForm):
     type = _MenuField("Type", _TYPES)
     status = _MenuField("Decision", _STATUSES)
     action = _MenuField("Result", _ACTIONS)
+    drawn_by = forms.IntegerField(required=False, min_value=1, max_value=2**62, widget=forms.HiddenInput)
+    check = forms.ChoiceField(required=False, choices=_CHECKS, widget=forms.HiddenInput)
 
     field_order = ["search", "voter", "agent", "tool", "type", "status", "action"]
 
+    @property
+    def spot_checks(self) -> str:
+        """Says which spot checks are listed, if only those are."""
+        rule_id, check = self.cleaned_data.get("drawn_by"), self.cleaned_data.get("check", "")
+        which = ["spot checks", "of one rule" if rule_id else "", _CHECKS.get(check, "")]
+        return " ".join(filter(None, which)) if rule_id or check else ""
+
     def decision_filter(self) -> DecisionFilter:
-        return DecisionFilter(**self._filters("voter", "type", "status", "action"))
+        return DecisionFilter(**self._filters("voter", "type", "status", "action", "drawn_by", "check"))
 
 
 class EventsForm(HistoryForm):

@@ -13,13 +13,13 @@ from hitl_console.accounts.models import Role, Team
 from hitl_console.base import clock, sql
 from hitl_console.base.errors import invalid_field
 from hitl_console.base.values import normalized
-from hitl_console.core import access
+from hitl_console.core import access, quantities
 from hitl_console.core.inbox import listing, orders, values
 from hitl_console.core.models import Agent, Request, Risk
 from hitl_console.core.pagination import InvalidCursor
 from hitl_console.web import filtering, search
 from hitl_console.web.pagination import PAGE_ROWS, Page, get_page
-from hitl_console.web.presenters import inbox_rows, totals
+from hitl_console.web.presenters import inbox_rows
 from hitl_console.web.presenters.suggestions import sees_every_agent
 from hitl_console.web.rendering.escaping import plain_start
 
@@ -167,7 +167,7 @@ def menus(
     options = {menu: {"": menu.capitalize(), **{name: name for name in each}} for menu, each in names.items()}
     options["order"] = dict(_ORDERS)
     for name in values.numeric_names([each.pk for each in listed]):
-        if not totals.names_an_id(name):
+        if not quantities.names_an_id(name):
             options["order"] |= {f"largest:{name}": f"Largest {name}", f"smallest:{name}": f"Smallest {name}"}
     for menu, offered in options.items():
         chosen = filters.get(menu, "")

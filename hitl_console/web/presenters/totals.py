@@ -12,30 +12,9 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from hitl_console.core import masking
+from hitl_console.core import masking, quantities
 from hitl_console.core.models import Request
 
-_COUNTS = {
-    *("count", "quantity", "qty", "units", "items", "seats", "nights", "days", "hours", "minutes", "seconds"),
-    *("rows", "bytes"),
-}
-_AMOUNTS = {
-    *_COUNTS,
-    *("amount", "amt", "total", "subtotal", "sum", "price", "cost", "fee", "tax", "vat", "tip", "discount"),
-    *("refund", "credit", "debit", "balance", "budget", "value", "net", "gross", "salary", "bonus"),
-    *("shipping", "usd", "eur", "gbp", "size", "weight", "kg", "gb", "duration", "distance", "volume"),
-}
-_IDS = {
-    *("id", "ids", "uuid", "pk", "no", "nr", "number", "numbers", "code", "codes", "ref", "reference", "key"),
-    *("sku", "zip", "postcode", "phone", "pin", "iban", "port", "version", "index", "status", "address"),
-    *("year", "month", "date", "time", "timestamp", "ts", "at", "digits", "class", "process", "alias"),
-}
-# A sum of these means nothing either.
-_RATIOS = {
-    *("rate", "ratio", "percent", "percentage", "pct", "score", "temperature", "confidence"),
-    *("lat", "latitude", "lon", "lng", "longitude"),
-}
-_UNITS = {"currency", "ccy", "unit", "asset"}
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]{1,100})?")
 _CURRENCY_CODE = re.compile(
     "(?<![A-Z])(?:USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|HKD|SGD|INR|KRW|SEK|NOK|DKK|PLN|CZK|HUF|TRY|BRL|MXN|ZAR"
@@ -60,25 +39,20 @@ class Total:
     shares: list[Share | None]
 
 
-def names_an_id(name: str) -> bool:
-    return _words(name)[-1] in _IDS
-
-
 def total_of(name: str, requests: Sequence[Request]) -> Total | None:
     """What the page's script adds up, so that the total follows the ticks."""
-    first, last = _words(name)[0], _words(name)[-1]
-    if last in _IDS | _RATIOS:
+    if quantities.cannot_be_added(name):
         return None
-    is_named = last in _AMOUNTS or first in ("amount", "total", "sum", "num")
+    is_named = quantities.names_an_amount(name)
     values = [each.arguments.get(name) for each in requests]
     numbers = [_number(value, from_text=is_named) for value in values]
     given = [number for number in numbers if number is not None]
     # A plural, such as `guests`, is a count.
-    if not (given and (is_named or last.endswith("s") or float in map(type, values))):
+    if not (given and (is_named or quantities.is_plural(name) or float in map(type, values))):
         return None
     decimals = max(0, *(-int(number.as_tuple().exponent) for number in given))
     decimals = decimals and max(decimals, 2)
-    units = [_unit(each, is_count=last in _COUNTS) for each in requests]
+    units = [_unit(each, is_count=quantities.names_a_count(name)) for each in requests]
     if any(units):
         units = [unit or _NO_CURRENCY for unit in units]
     shares = [
@@ -86,10 +60,6 @@ def total_of(name: str, requests: Sequence[Request]) -> Total | None:
         for number, unit in zip(numbers, units, strict=True)
     ]
     return Total(decimals, shares)
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
 
 
 def _number(value: Any, *, from_text: bool) -> Decimal | None:
@@ -101,12 +71,11 @@ def _number(value: Any, *, from_text: bool) -> Decimal | None:
 
 def _unit(request: Request, *, is_count: bool) -> str:
     """The currency or unit that the arguments name, or else the context, or else the summary."""
-    wanted = {"unit"} if is_count else _UNITS
     for values in (request.arguments, request.context):
         named = [
             value if masking.MASK in str(value) else str(value).strip().upper()
             for name, value in values.items()
-            if value and (_words(name)[-1] in wanted or ("currency" in _words(name) and not is_count))
+            if value and quantities.names_a_unit(name, of_count=is_count)
         ]
         if named:
             return " / ".join(named)

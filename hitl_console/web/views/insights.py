@@ -10,7 +10,7 @@ from django.urls import reverse
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.base.errors import invalid_field
-from hitl_console.core.history import insights
+from hitl_console.core.history import insights, query
 from hitl_console.web.decorators import page
 from hitl_console.web.rendering import charts
 from hitl_console.web.rendering.charts import Series
@@ -66,7 +66,11 @@ def show(request: HttpRequest, actor: Actor) -> HttpResponse:
         ],
         "tools": tools,
         "busiest": tools[0][2].volume if tools else 0,
-        "candidates": found.candidates,
+        "checks": [
+            (each, f"{_in_history(days[0], days[-1], str(zone), only)}&drawn_by={each.rule.pk}&check=")
+            for each in found.checks
+        ],
+        "suggestions": [(each, trial_address(each.spec)) for each in found.suggestions],
         "volume": charts.stacked_bars(days, volume),
         "rate": charts.lines(days, rate, [0.25], "{:.0%}".format, least_top=1),
         "times": charts.lines(days, times, _TIME_STEPS, duration),
@@ -79,6 +83,5 @@ def _in_history(since: date, until: date, zone: str, only: tuple[str, str] | Non
     filters = {"type": "approval", "since": since.isoformat(), "until": until.isoformat(), "zone": zone}
     if only:
         agent, tool = only
-        # Without the dot, a tool's name also finds each of its activities.
-        filters |= {"agent": agent, "tool": tool if "." in tool else f"{tool}."}
+        filters |= {"agent": agent, "tool": query.exactly(tool)}
     return f"{reverse('history')}?{urlencode(filters)}"

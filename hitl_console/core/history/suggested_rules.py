@@ -1,0 +1,147 @@
+"""Allow rules for calls that people have approved every time. Nothing is changed."""
+
+import time
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from itertools import islice
+
+from django.db.models import F, Q, QuerySet
+
+from hitl_console.accounts.actors import Actor
+from hitl_console.accounts.models import Role
+from hitl_console.base.errors import Invalid
+from hitl_console.core.history import query, ranges
+from hitl_console.core.history.ranges import Call, Range
+from hitl_console.core.models import Effect, Kind, Request, RequestStatus, Rule
+from hitl_console.core.models.requests import OBJECTED
+from hitl_console.core.rules import conditions, policy, trial
+from hitl_console.core.rules.editing import RuleSpec, draft_rule
+
+# Of each tool, this many approvals are read, and as many denials and edits.
+MOST_READ = 500
+_MOST_TOOLS = 6
+_SECONDS = 5
+_SPOT_CHECK = 0.05
+_NAME_CHARACTERS = 80
+_COLUMNS = (
+    *("agent", "tool", "activity", "owner", "on_behalf_of", "created_at", "decided_at", "erased_at"),
+    *("arguments", "original_arguments", "context", "redact"),
+)
+
+
+@dataclass(frozen=True)
+class Tool:
+    """One agent's tool, as Insights counts it."""
+
+    agent: str
+    name: str
+    spellings: Collection[tuple[str, str, str]]  # agent, tool and activity, as they are stored
+    # When people approved its calls: the latest `MOST_READ`. An index finds each, among any number of others.
+    approved_at: list[datetime]
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    tool: Tool
+    range: Range
+    since: datetime  # it tells of the decisions from then on
+    spec: RuleSpec
+    switched_off: Rule | None  # an allow rule that would approve those calls
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def suggest(*, actor: Actor, tools: Iterable[Tool], since: datetime) -> list[Suggestion]:
+    """For the first few of `tools`. It reads masked values only, as a trial does."""
+    actor.require(Role.AUDITOR, "Reading suggested rules")
+    rules = list(Rule.objects.filter(run=None).exclude(effect=Effect.ROUTE).order_by("pk"))
+    covered = (
+        (tool, [rule for rule in rules if any(policy.covers(rule, *each) for each in tool.spellings)])
+        for tool in tools
+    )
+    # A rule without a condition already settles every call, whatever its effect.
+    unsettled = (each for each in covered if not any(rule.enabled and not rule.condition for rule in each[1]))
+    deadline, found = time.monotonic() + _SECONDS, []
+    for tool, covering in islice(unsettled, _MOST_TOOLS):
+        try:
+            found.append(_suggest_for(tool, covering, since, deadline))
+        except _OutOfTime:
+            break
+    return [each for each in found if each]
+
+
+def _suggest_for(tool: Tool, rules: list[Rule], since: datetime, deadline: float) -> Suggestion | None:
+    agents, tools, activities = map(set, zip(*tool.spellings, strict=True))
+    calls = Request.objects.filter(
+        kind=Kind.APPROVAL, agent__in=agents, tool__in=tools, activity__in=activities
+    ).order_by(F("decided_at").desc(nulls_first=True))
+
+    objected = calls.filter(OBJECTED, Q(decided_at__gte=since) | Q(decided_at=None))
+    objections = [Call.of(request) for request in _read(objected, deadline)]
+    if len(objections) == MOST_READ:
+        # What came before these is unknown, so it must not count in favour either.
+        since = objections[-1].decided_at or datetime.max.replace(tzinfo=since.tzinfo)
+
+    approved = calls.filter(
+        decided_at__in=[at for at in tool.approved_at if at > since or len(objections) < MOST_READ],
+        status=RequestStatus.APPROVED,
+        automatic=False,
+        allowable=True,
+        may_have_run=False,
+        erased_at=None,
+        # A later round may start from an edit.
+        version=1,
+        round=0,
+    )
+    in_force = [rule for rule in rules if rule.enabled]
+    approvals = [Call.of(request) for request in _left_to_people(_read(approved, deadline), in_force)]
+    if not (found := ranges.undisputed(approvals, objections)):
+        return None
+    if len(tool.approved_at) == MOST_READ:
+        since = max(since, min(tool.approved_at))
+    spec = _spec_for(tool, found)
+    try:
+        draft_rule(spec)
+    except Invalid:
+        # Such as for a tool with `*` in its name.
+        return None
+    idle = (rule for rule in rules if rule.effect == Effect.ALLOW and not rule.enabled)
+    same = next((rule for rule in idle if rule.condition in ("", spec.condition)), None)
+    return Suggestion(tool, found, since, spec, same)
+
+
+def _read(requests: QuerySet[Request], deadline: float) -> Iterator[Request]:
+    for request in requests.only(*_COLUMNS, "source")[:MOST_READ].iterator(100):
+        if time.monotonic() > deadline:
+            raise _OutOfTime
+        yield request
+
+
+def _left_to_people(requests: Iterable[Request], rules: list[Rule]) -> Iterator[Request]:
+    """The tool calls that none of these rules would allow, hold or deny."""
+    requester_of = cache(policy.requester_of) if policy.needs_requester(rules) else lambda _: {}
+    for request in requests:
+        if request.is_call and not any(trial.names_redacted(rule, request) for rule in rules):
+            facts = conditions.Facts(
+                request.context, requester_of(request.owner_id), request.on_behalf_of, request.created_at
+            )
+            verdict = policy.judge(rules, request.arguments, facts)
+            if not (verdict.matched or verdict.broken):
+                yield request
+
+
+def _spec_for(tool: Tool, found: Range) -> RuleSpec:
+    name = f"Routine {tool.name[:_NAME_CHARACTERS]} of {tool.agent[:_NAME_CHARACTERS]}"
+    return RuleSpec(
+        name=f"{name}, up to {found.high}" if found.amount else name,
+        effect=Effect.ALLOW,
+        agent=tool.agent,
+        tool=query.exactly(tool.name),
+        condition=found.condition,
+        limits=[found.daily_limit],
+        spot_check=_SPOT_CHECK,
+    )
