@@ -3,7 +3,10 @@
 import math
 import random
 from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import product
 from statistics import median
 from uuid import uuid4
 from zoneinfo import ZoneInfo
@@ -12,8 +15,13 @@ import pytest
 
 from hitl_console.accounts.actors import SHELL
 from hitl_console.base import clock
-from hitl_console.core.history import day_summaries, insights
+from hitl_console.base.errors import Problem
+from hitl_console.core import access, rules
+from hitl_console.core.history import day_summaries, insights, query
 from hitl_console.core.models import Action, DaySummary, Request
+from hitl_console.core.models.requests import audience_of
+from hitl_console.core.outside import claims
+from tests.web.helpers import decide
 from tests.web.visiting import ask
 
 # Clocks in New York went forward on 11 March.
@@ -44,8 +52,8 @@ def counted_by_hand(requests):
     return insights.Tally(outcomes, *times)
 
 
-def outcomes():
-    return insights.gather(actor=SHELL, days=7).total.outcomes
+def outcomes(actor=SHELL):
+    return insights.gather(actor=actor, days=7).total.outcomes
 
 
 @pytest.mark.parametrize("zone", [UTC, ZoneInfo("America/New_York"), ZoneInfo("Asia/Kathmandu")], ids=str)
@@ -104,3 +112,39 @@ def test_a_worker_summarizes_finished_days_and_drops_old_ones(store):
     # The product never does this. It shows that yesterday's request is not read again.
     Request.objects.update(status="denied")
     assert outcomes() == {"approved": 1, "denied": 1}
+
+
+def test_an_operator_counts_each_request_of_their_teams_once(store, cast):
+    chance, names = random.Random(2), ["finance", "legal", "fin", 'a "b"\\', "100%", "(admins)", ""]
+    for _ in range(150):
+        audience = audience_of(chance.sample(names, chance.choice([1, 1, 2, 3])))
+        at, status = NOW - chance.random() * timedelta(days=4), chance.choice(["denied", "expired", "pending"])
+        store(at, timedelta(seconds=chance.randrange(99)), status, audience=audience, tool=chance.choice("ABC"))
+    for teams in ([], ["finance"], ["finance", "legal"], names[3:5]):
+        actor = replace(cast.actor("olive"), teams=frozenset(teams))
+        seen = set(access.visible_requests(actor))
+        assert 0 < len(seen) < 150
+        assert insights.gather(actor=actor, days=7).total == counted_by_hand(seen)
+        assert set(query.matching(actor, query.DecisionFilter()).rows) == seen
+
+
+def test_a_summary_of_an_older_release_serves_admins_until_it_is_made_anew(store, cast):
+    for days, team in product((1, 2), ("finance", "legal")):
+        store(NOW - timedelta(days=days), status="denied", audience=team)
+    outcomes()
+    DaySummary.objects.update(audiences=None, audience_of_row=None)
+    assert outcomes() == {"denied": 4} and not DaySummary.objects.exclude(audiences=None).exists()
+    day_summaries.keep_up()
+    assert set(DaySummary.objects.exclude(audiences=None).get().audiences) == {"finance", "legal"}
+    assert outcomes(cast.actor("fay")) == {"denied": 2}
+
+
+def test_an_approval_that_a_later_rule_takes_to_another_team_leaves_the_summary(store, cast, monkeypatch):
+    request = decide(cast, ask(cast))
+    monkeypatch.setattr(clock, "_read", lambda: NOW + timedelta(days=2))
+    assert outcomes(cast.actor("lee")) == {"approved": 1}
+    rules.create_rule(actor=SHELL, spec=rules.RuleSpec("Finance", "require", team="finance"))
+    with suppress(Problem):
+        claims.start(actor=cast.actor("rita"), request_id=request.pk)
+    assert Request.objects.get().audience == "finance"
+    assert (outcomes(cast.actor("lee")), outcomes(cast.actor("fay"))) == ({}, {"approved": 1})

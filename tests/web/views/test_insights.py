@@ -1,14 +1,20 @@
 import re
 from datetime import UTC, date, datetime, timedelta
 from html import unescape
+from itertools import count
 
 import pytest
+from django.utils.html import strip_tags
 
 from hitl_console.accounts.actors import SHELL
 from hitl_console.base import clock
-from hitl_console.core import rules
+from hitl_console.base.db import transaction
+from hitl_console.core import overdue, rules
 from hitl_console.core.history import insights
-from tests.web.helpers import ask, client_of, decide
+from hitl_console.core.models import Rule
+from hitl_console.core.requests import closing
+from tests.web.helpers import ask, client_of, decide, table_of
+from tests.web.visiting import words
 
 
 @pytest.fixture
@@ -52,42 +58,62 @@ def test_rates_and_times_count_only_what_people_decided(cast, time):
     assert re.search(r'<rect class="green" x="[\d.]+%" y="25.0%" width="10.0%" height="75.0%"', page)
 
 
-def test_only_a_tool_that_is_always_waved_through_is_a_candidate(cast, time):
-    for number in range(10):
-        last = number == 9
-        decide_after(cast, time, 3, ask(cast, tool="Routine"))
-        decide_after(cast, time, 3, ask(cast, tool="DeniedOnce"), "deny" if last else "approve")
-        decide_after(cast, time, 3, ask(cast, tool="EditedOnce"), arguments={"amount": 1} if last else None)
-        decide_after(cast, time, 300, ask(cast, tool="Pondered"))
-    decide_after(cast, time, 3, ask(cast, tool="Rare"))
-    found = insights.gather(actor=SHELL, days=7)
-    assert [candidate.tool for candidate in found.candidates] == ["Routine.refund"]
-    link = "/rules/new/?effect=allow&amp;agent=support&amp;tool=Routine.refund"
-    assert link in client_of(cast.user("ada")).get("/insights/").text
-
-
-@pytest.mark.parametrize("condition", ["", "args.amount < 100"])
-def test_a_rule_that_exists_is_not_suggested(cast, time, condition):
-    for _ in range(10):
-        decide_after(cast, time, 3, ask(cast))
+def test_a_suggested_rule_is_one_click_from_its_trial(cast):
+    for amount in range(1, 32):
+        decide(cast, ask(cast, {"amount": amount}), "approve" if amount < 31 else "deny")
+    sentence = "People approved all 30 calls of Billing.refund with amount up to 30 unchanged."
     admin = client_of(cast.user("ada"))
-    assert "Draft an allow rule" in admin.get("/insights/").text
-    time.now += timedelta(seconds=1)
-    rules.create_rule(
-        actor=SHELL, spec=rules.RuleSpec("Refunds", "allow", tool="Billing", condition=condition)
-    )
-    assert "Candidate" not in admin.get("/insights/").text
+    page = admin.get("/insights/")
+    assert sentence in words(page) and "up to 465 in total in 24 hours, and still send 5%" in words(page)
+    tried = admin.get(unescape(re.search(r'href="([^"]*)">Try this rule', page.text)[1]))
+    assert "args.amount <= 30" in words(tried) and 'value="465"' in tried.text
+    assert re.search(r"<dt>Would approve</dt>\s*<dd>", tried.text) and not Rule.objects.exists()
+
+    read = words(client_of(cast.user("audrey")).get("/insights/"))
+    assert sentence in read and "Try this rule" not in read
+    assert "People approved all" not in words(client_of(cast.user("olive")).get("/insights/"))
+    rule = rules.create_rule(actor=SHELL, spec=rules.RuleSpec("Old", "allow", tool="Billing", enabled=False))
+    page = admin.get("/insights/").text
+    assert f'href="/rules/{rule.pk}/">Open the rule' in page and "Try this rule" not in page
 
 
-def test_a_rule_that_is_switched_off_is_offered_in_place_of_a_new_one(cast, time):
-    rule = rules.create_rule(
-        actor=SHELL, spec=rules.RuleSpec("Refunds", "allow", tool="Billing", enabled=False)
+def test_each_rules_spot_checks_are_counted_and_lead_to_their_requests(cast, time):
+    for name, tool in (("Small", "Billing"), ("Idle", "Hotel"), ("Of legal", "Files")):
+        rules.create_rule(actor=SHELL, spec=rules.RuleSpec(name, "allow", tool=tool, spot_check=1))
+    amounts = count(1)
+
+    def drawn(summary, team="finance", tool="Billing", **terms):
+        return ask(cast, {"amount": next(amounts)}, summary=summary, tool=tool, terms={"team": team, **terms})
+
+    for _ in range(4):
+        decide(cast, drawn("Agreed"), by="fay")
+    decide(cast, drawn("Denied"), "deny", by="fay")
+    decide(cast, drawn("Edited"), by="fay", arguments={"amount": 0})
+    decide(cast, drawn("Theirs", "legal"), "deny", by="lee")
+    drawn("Theirs", "legal", "Files")
+    drawn("Waits")
+    drawn("Expired", expires_in=timedelta(seconds=5))
+    with transaction():
+        closing.cancel(drawn("Withdrawn"), SHELL, "Not needed.")
+    time.now += timedelta(seconds=10)
+    overdue.settle_all()
+
+    def figures(name):
+        viewer = client_of(cast.user(name))
+        section = viewer.get("/insights/").text.split('id="spot-checks"')[1].split("</section>")[0]
+        rows = [" ".join(strip_tags(row).split()) for row in section.split("<tr>")[2:]]
+        links = re.findall(r'href="(/history/[^"]*)"', section.split("<tr>")[2])
+        listed = [table_of(viewer.get(unescape(link))) for link in links]
+        return [row.partition(" These")[0] for row in rows], [sorted(row[0].split()[0] for row in each) for each in listed]
+
+    others = [["Agreed"] * 4, ["Expired", "Withdrawn"], ["Waits"]]
+    assert figures("fay") == (["Small 2 of 6 (34%) 4 2 1"], [["Denied", "Edited"], *others])
+    assert figures("audrey") == (
+        ["Small 3 of 7 (43%) 4 2 1", "Idle – 0 0 0", "Of legal – 0 0 1"],
+        [["Denied", "Edited", "Theirs"], *others],
     )
-    for _ in range(10):
-        decide_after(cast, time, 3, ask(cast))
-    page = client_of(cast.user("ada")).get("/insights/").text
-    assert f'href="/rules/{rule.pk}/">Open the rule' in page
-    assert "Draft an allow rule" not in page
+    for bad in ({"check": "maybe"}, {"drawn_by": "x"}, {"drawn_by": 2**70}):
+        assert client_of(cast.user("fay")).get("/history/", bad).status_code == 422
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,7 @@ def _add_export_options(parser: ArgumentParser, *own_filters: str) -> None:
 
 
 def _filter(kind: Any, options: dict[str, Any]) -> Any:
-    return kind(**{part.name: options[part.name] for part in fields(kind)})
+    return kind(**{part.name: options[part.name] for part in fields(kind) if part.name in options})
 
 
 def _head(text: str) -> tuple[int, str]:
