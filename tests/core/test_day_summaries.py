@@ -118,8 +118,13 @@ def test_an_operator_counts_each_request_of_their_teams_once(store, cast):
     chance, names = random.Random(2), ["finance", "legal", "fin", 'a "b"\\', "100%", "(admins)", ""]
     for _ in range(150):
         audience = audience_of(chance.sample(names, chance.choice([1, 1, 2, 3])))
-        at, status = NOW - chance.random() * timedelta(days=4), chance.choice(["denied", "expired", "pending"])
-        store(at, timedelta(seconds=chance.randrange(99)), status, audience=audience, tool=chance.choice("ABC"))
+        at, status = (
+            NOW - chance.random() * timedelta(days=4),
+            chance.choice(["denied", "expired", "pending"]),
+        )
+        store(
+            at, timedelta(seconds=chance.randrange(99)), status, audience=audience, tool=chance.choice("ABC")
+        )
     for teams in ([], ["finance"], ["finance", "legal"], names[3:5]):
         actor = replace(cast.actor("olive"), teams=frozenset(teams))
         seen = set(access.visible_requests(actor))

@@ -135,7 +135,9 @@ def test_nothing_that_an_operator_reads_changes_when_another_tenant_arrives(cast
                 for name, agents in workers.items():
                     catalogue.announce_worker(name, agents=agents, load_errors=[], concurrency=4)
                 more = [*FILTERED, *SEARCHES_FOR_THEIRS, f"/requests/{teamless.pk}/colleagues/"]
-                found = reader.read_all(ours, *more) if moment == soon else {"late": reader.read("/insights/")}
+                found = (
+                    reader.read_all(ours, *more) if moment == soon else {"late": reader.read("/insights/")}
+                )
                 pages |= found
         return pages
 
@@ -172,8 +174,8 @@ def test_a_run_that_asks_two_teams_shows_each_only_its_own_calls(cast, engine):
     for name in ("acme", MARKER):
         operator = User.objects.create(username=f"{name}-operator", roles=["operator"])
         operator.teams.add(users.ensure_team(actor=SHELL, name=name))
-    engine.rule("route", 'args.amount == 1', "Ours", tool="Shop.refund", team="acme")
-    engine.rule("route", 'args.amount == 2', "Theirs", tool="Shop.refund", team=MARKER)
+    engine.rule("route", "args.amount == 1", "Ours", tool="Shop.refund", team="acme")
+    engine.rule("route", "args.amount == 2", "Theirs", tool="Shop.refund", team=MARKER)
     theirs = ["Now for globex.", do("lookup", text=MARKER), refund(2, MARKER)]
     run = engine.start([refund(1, "ours-1"), *theirs], refund(1, "ours-2"), "Done for globex.")
     # The puppet's script is in the context, which both teams see.
@@ -189,7 +191,10 @@ def test_a_run_that_asks_two_teams_shows_each_only_its_own_calls(cast, engine):
         for request in own:
             pages |= reader.read_all(ids | {"request": request.pk, "approved": request.pk})
         # So is the event that opens a request's story.
-        pages = {path: re.sub(r"(?s)<dt>Context</dt>.*?</dd>\s*(?=<dt>Editable)", "", text) for path, text in pages.items()}
+        pages = {
+            path: re.sub(r"(?s)<dt>Context</dt>.*?</dd>\s*(?=<dt>Editable)", "", text)
+            for path, text in pages.items()
+        }
         assert leaks(pages) == {}
         hidden = [str(pk) for pk in Request.objects.exclude(audience="acme").values_list("pk", flat=True)]
         assert [path for path, pk in product(pages, hidden) if pk in pages[path]] == []
@@ -208,13 +213,20 @@ def test_a_run_that_asks_two_teams_shows_each_only_its_own_calls(cast, engine):
     assert later.run.remembers(Run.objects.get(pk=run.pk))
     for name in ("rita", "audrey"):
         assert "Done for globex." in words(client_of(cast.user(name)).get(f"/runs/{run.pk}/"))
-    assert "globex-operator" in words(client_of(cast.user("globex-operator")).get("/rules/")).split("Given by")[1]
+    assert (
+        "globex-operator"
+        in words(client_of(cast.user("globex-operator")).get("/rules/")).split("Given by")[1]
+    )
 
 
 def test_a_question_to_the_requester_does_not_make_a_run_shared(cast, engine):
-    question = engine.ask(do("AskUserTool.ask_user", question="Which order?"), refund(), gate={"team": "finance"})
+    question = engine.ask(
+        do("AskUserTool.ask_user", question="Which order?"), refund(), gate={"team": "finance"}
+    )
     engine.decide(question, "answer", by="rita", answer="The lamp")
-    assert "The lamp" in words(client_of(cast.user("fay")).get(f"/requests/{engine.request(question.run).pk}/"))
+    assert "The lamp" in words(
+        client_of(cast.user("fay")).get(f"/requests/{engine.request(question.run).pk}/")
+    )
 
 
 def test_a_total_does_not_tell_how_common_a_word_is_elsewhere(cast, monkeypatch):

@@ -82,7 +82,9 @@ def gather(*, actor: Actor, days: int, only: tuple[str, str] | None = None, zone
     by_day = dict(zip(dates, map(_tally, _split(shown, day_of_row, days)), strict=True))
 
     agent, tool = only or ("", "")
-    period = query.DecisionFilter(since=midnights[0], until=midnights[-1], agent=agent, tool=tool and query.exactly(tool))
+    period = query.DecisionFilter(
+        since=midnights[0], until=midnights[-1], agent=agent, tool=tool and query.exactly(tool)
+    )
     checks = spot_checks.by_rule(actor, query.matching(actor, period).rows)
 
     suggestions = []
@@ -90,7 +92,9 @@ def gather(*, actor: Actor, days: int, only: tuple[str, str] | None = None, zone
         calls_named = defaultdict(list)
         for name, call in zip(names, calls, strict=True):
             calls_named[name].append(call)
-        wanted = {name: own for name, own in rows_by_tool.items() if not only or _folded(name) == _folded(only)}
+        wanted = {
+            name: own for name, own in rows_by_tool.items() if not only or _folded(name) == _folded(only)
+        }
         tools = _most_approved(wanted, calls_named)
         suggestions = suggested_rules.suggest(actor=actor, tools=tools, since=midnights[0])
     return Insights(_tally(shown), by_day, busiest, checks, suggestions)

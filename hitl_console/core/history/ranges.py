@@ -50,7 +50,9 @@ class Call:
             for name, value in values.items()
             if value is not None and quantities.names_a_unit(name)
         }
-        rest = [value for name, value in args.items() if not (name in amounts or quantities.names_an_id(name))]
+        rest = [
+            value for name, value in args.items() if not (name in amounts or quantities.names_an_id(name))
+        ]
         may_hide = masking.has_mask(rest) or any(map(quantities.names_an_amount, keys_in(rest)))
         may_hide = may_hide or any(map(_has_number, rest))
         return cls(request.created_at, request.decided_at, bool(request.erased_at), amounts, units, may_hide)

@@ -104,7 +104,9 @@ def test_each_rules_spot_checks_are_counted_and_lead_to_their_requests(cast, tim
         rows = [" ".join(strip_tags(row).split()) for row in section.split("<tr>")[2:]]
         links = re.findall(r'href="(/history/[^"]*)"', section.split("<tr>")[2])
         listed = [table_of(viewer.get(unescape(link))) for link in links]
-        return [row.partition(" These")[0] for row in rows], [sorted(row[0].split()[0] for row in each) for each in listed]
+        return [row.partition(" These")[0] for row in rows], [
+            sorted(row[0].split()[0] for row in each) for each in listed
+        ]
 
     others = [["Agreed"] * 4, ["Expired", "Withdrawn"], ["Waits"]]
     assert figures("fay") == (["Small 2 of 6 (34%) 4 2 1"], [["Denied", "Edited"], *others])
