@@ -221,6 +221,16 @@ def potential_deciders() -> list[Actor]:
     ]
 
 
+def colleagues_on(actor: Actor, request: Request) -> list[Actor]:
+    """The people whose names the actor may be offered. Not those of teams that have no part in it."""
+    near = actor.teams | set(request.seen_by)
+    return [
+        each
+        for each in potential_deciders()
+        if actor.has(Role.AUDITOR) or each.has(Role.ADMIN) or not each.teams or each.teams & near
+    ]
+
+
 def is_understaffed(request: Request, deciders: Collection[Actor]) -> bool:
     """Whether fewer people may approve its stages than they take."""
     action = actions_on(request)[0]

@@ -138,7 +138,8 @@ def test_a_summary_of_an_older_release_serves_admins_until_it_is_made_anew(store
         store(NOW - timedelta(days=days), status="denied", audience=team)
     outcomes()
     DaySummary.objects.update(audiences=None, audience_of_row=None)
-    assert outcomes() == {"denied": 4} and not DaySummary.objects.exclude(audiences=None).exists()
+    assert outcomes() == {"denied": 4}
+    assert not DaySummary.objects.exclude(audiences=None).exists()
     day_summaries.keep_up()
     assert set(DaySummary.objects.exclude(audiences=None).get().audiences) == {"finance", "legal"}
     assert outcomes(cast.actor("fay")) == {"denied": 2}

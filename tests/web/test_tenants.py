@@ -98,7 +98,8 @@ class Reader:
         """Every route that reads. The access table fails if it lacks one."""
         others = {"rule": 0, "user": 0, "destination": 0, "welcome": "/welcome/0/x/"}
         lines = [row[0] for row in PAGES + API if row[0].startswith("GET")]
-        skipped = ("/accounts/", "/readyz", "/api/v1/docs", "/api/v1/openapi.json")
+        # These are only about the reader, or about the server.
+        skipped = ("/tokens/", "/accounts/", "/readyz", "/api/v1/docs", "/api/v1/openapi.json")
         paths = [line.split()[1].format(**ids, **others) for line in lines]
         pages = {path: self.read(path) for path in [*paths, *more] if not path.startswith(skipped)}
         review = {"action": "approve", "id": ids["request"], f"version-{ids['request']}": 1}
@@ -111,9 +112,7 @@ def acme(cast, engine):
 
 
 def differences(before, after):
-    changed = {
-        path: unified_diff(before[path].split("\n"), after[path].split("\n"), n=0) for path in before.keys()
-    }
+    changed = {path: unified_diff(before[path].split("\n"), after[path].split("\n"), n=0) for path in before}
     return {path: lines for path, each in changed.items() if (lines := [line[:400] for line in each][2:8])}
 
 
@@ -148,8 +147,10 @@ def test_nothing_that_an_operator_reads_changes_when_another_tenant_arrives(cast
     assert differences(before, after) == {}
     assert leaks({path: text for path, text in after.items() if MARKER not in path}) == {}
     for path in ("/history/", "/history/decisions.csv", "/insights/", "late", "/agents/", "/runs/", "/"):
-        assert after[path].startswith("200") and "acme" in after[path].replace("acme-operator", "")
-    assert "<strong>17 requests" in after["/history/"] and "<dd>17</dd>" in after["late"]
+        assert after[path].startswith("200")
+        assert "acme" in after[path].replace("acme-operator", "")
+    assert "<strong>17 requests" in after["/history/"]
+    assert "<dd>17</dd>" in after["late"]
 
     # Their ids answer as ids that do not exist.
     unused = {name: 0 if name == "standing" else uuid4() for name in theirs}
@@ -167,7 +168,8 @@ def test_the_socket_says_nothing_of_another_tenant(cast, engine, acme):
     assert changes.message_for(cast.actor("acme-operator")) is None
     assert not changes.affect_inbox_of(cast.actor("acme-operator"))
     told = changes.message_for(cast.actor("globex-operator"))
-    assert str(theirs["request"]) in told and '"moved": true' in told
+    assert str(theirs["request"]) in told
+    assert '"moved": true' in told
 
 
 def test_a_run_that_asks_two_teams_shows_each_only_its_own_calls(cast, engine):
@@ -190,7 +192,7 @@ def test_a_run_that_asks_two_teams_shows_each_only_its_own_calls(cast, engine):
         pages = {}
         for request in own:
             pages |= reader.read_all(ids | {"request": request.pk, "approved": request.pk})
-        # So is the event that opens a request's story.
+        # The event that opens a request's story has the context too.
         pages = {
             path: re.sub(r"(?s)<dt>Context</dt>.*?</dd>\s*(?=<dt>Editable)", "", text)
             for path, text in pages.items()
@@ -207,9 +209,10 @@ def test_a_run_that_asks_two_teams_shows_each_only_its_own_calls(cast, engine):
     engine.decide(first, by="acme-operator")
     engine.decide(engine.request(run), by="acme-operator")
     output = Image.objects.create(run=run, **PICTURE | {"position": 1})
-    later = engine.ask(refund(1, "ours-3"), conversation_id=run.conversation_id)
+    later = engine.ask(["As for globex.", refund(1, "ours-3")], conversation_id=run.conversation_id)
     page = check()[f"/runs/{run.pk}/"]
-    assert "Refunded 1 on ours-2" in page and "This turn also asked another team" in page
+    assert "Refunded 1 on ours-2" in page
+    assert "This conversation also asked another team" in page
     assert later.run.remembers(Run.objects.get(pk=run.pk))
     for name in ("rita", "audrey"):
         assert "Done for globex." in words(client_of(cast.user(name)).get(f"/runs/{run.pk}/"))

@@ -116,7 +116,7 @@ def retry_run(request: ApiRequest, run_id: UUID) -> Run:
 
 def _serialize_runs(actor: Actor, rows: Sequence[models.Run]) -> list[Run]:
     pending: dict[UUID | None, list[UUID]] = defaultdict(list)
-    shared_runs.withhold_endings(actor, rows)
+    shared_runs.withhold(actor, rows)
     requests = access.visible_requests(actor).filter(
         run__in=[row for row in rows if row.is_active], decided_at=None
     )

@@ -70,7 +70,7 @@ def get_in_request(actor: Actor, request_id: UUID, image_id: UUID) -> Image:
 
 def get_in_run(actor: Actor, run_id: UUID, image_id: UUID) -> Image:
     run = access.get_run(actor, run_id)
-    if shared_runs.withhold_endings(actor, [run]):
+    if shared_runs.among(actor, [run]):
         raise NotFound("image")
     return _get(image_id, run=run)
 

@@ -42,7 +42,7 @@ def export(actor: Actor, matches: Matches, format: str) -> Iterator[str]:
 def _rows(actor: Actor, matches: Matches) -> Iterator[dict[str, Any]]:
     for batch in replace(matches, rows=matches.rows.defer("preview", "schema", "raw_texts")).batches():
         prefetch_related_objects(batch, "run", "owner")
-        shared_runs.withhold_endings(actor, [request.run for request in batch if request.run])
+        shared_runs.withhold(actor, [request.run for request in batch if request.run], batch)
         yield from map(_row, records_of(batch))
 
 

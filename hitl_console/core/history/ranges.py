@@ -14,6 +14,7 @@ from typing import Any
 from hitl_console.base.values import keys_in
 from hitl_console.core import masking, quantities
 from hitl_console.core.models import Request
+from hitl_console.core.rules.replay import as_asked
 
 # After this many approvals in a row, it is unlikely that people would object to one call in ten.
 FEWEST_CALLS = 30
@@ -40,7 +41,7 @@ class Call:
 
     @classmethod
     def of(cls, request: Request) -> "Call":
-        given = request.arguments if request.original_arguments is None else request.original_arguments
+        given = as_asked(request)
         args = given | dict.fromkeys(given.keys() & request.redact, masking.MASK)
         named = {name: _amount(value) for name, value in args.items() if quantities.names_an_amount(name)}
         amounts = {name: amount for name, amount in named.items() if amount is not None}

@@ -4,7 +4,6 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
 from itertools import islice
 
 from django.db.models import F, Q, QuerySet
@@ -16,8 +15,9 @@ from hitl_console.core.history import query, ranges
 from hitl_console.core.history.ranges import Call, Range
 from hitl_console.core.models import Effect, Kind, Request, RequestStatus, Rule
 from hitl_console.core.models.requests import OBJECTED
-from hitl_console.core.rules import conditions, policy, trial
+from hitl_console.core.rules import policy
 from hitl_console.core.rules.editing import RuleSpec, draft_rule
+from hitl_console.core.rules.replay import Replay, reads_redacted
 
 # Of each tool, this many approvals are read, and as many denials and edits.
 MOST_READ = 500
@@ -27,7 +27,7 @@ _SPOT_CHECK = 0.05
 _NAME_CHARACTERS = 80
 _COLUMNS = (
     *("agent", "tool", "activity", "owner", "on_behalf_of", "created_at", "decided_at", "erased_at"),
-    *("arguments", "original_arguments", "context", "redact"),
+    *("arguments", "original_arguments", "context", "redact", "source", "kind", "for_requester", "allowable"),
 )
 
 
@@ -115,7 +115,7 @@ def _suggest_for(tool: Tool, rules: list[Rule], since: datetime, deadline: float
 
 
 def _read(requests: QuerySet[Request], deadline: float) -> Iterator[Request]:
-    for request in requests.only(*_COLUMNS, "source")[:MOST_READ].iterator(100):
+    for request in requests.only(*_COLUMNS)[:MOST_READ].iterator(100):
         if time.monotonic() > deadline:
             raise _OutOfTime
         yield request
@@ -123,13 +123,11 @@ def _read(requests: QuerySet[Request], deadline: float) -> Iterator[Request]:
 
 def _left_to_people(requests: Iterable[Request], rules: list[Rule]) -> Iterator[Request]:
     """The tool calls that none of these rules would allow, hold or deny."""
-    requester_of = cache(policy.requester_of) if policy.needs_requester(rules) else lambda _: {}
+    # Whether a rule matches does not depend on its limits, which would need raw values.
+    replay = Replay(Rule(effect=rule.effect, condition=rule.condition) for rule in rules)
     for request in requests:
-        if request.is_call and not any(trial.names_redacted(rule, request) for rule in rules):
-            facts = conditions.Facts(
-                request.context, requester_of(request.owner_id), request.on_behalf_of, request.created_at
-            )
-            verdict = policy.judge(rules, request.arguments, facts)
+        if request.is_call and not any(reads_redacted(rule, request) for rule in rules):
+            verdict = replay.outcome(request).verdict
             if not (verdict.matched or verdict.broken):
                 yield request
 

@@ -62,10 +62,10 @@ def add_comment(*, actor: Actor, request_id: UUID, text: str) -> Request:
     return request
 
 
-def assignable_names(request: Request) -> list[str]:
+def assignable_names(actor: Actor, request: Request) -> list[str]:
     votes = counting.cast_votes(request)
     return sorted(
-        each.name for each in access.potential_deciders() if assignments.may_have(each, request, votes)
+        each.name for each in access.colleagues_on(actor, request) if assignments.may_have(each, request, votes)
     )
 
 

@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
+from datetime import UTC
 from uuid import UUID
 
 from hitl_console._shared.options import ADMINS_ONLY
@@ -16,7 +17,7 @@ from hitl_console.core import content
 from hitl_console.core.actions import lifecycle as actions
 from hitl_console.core.events import record
 from hitl_console.core.locks import lock_request
-from hitl_console.core.models import Effect, Kind, Request, Risk
+from hitl_console.core.models import DaySummary, Effect, Kind, Request, Risk
 from hitl_console.core.requests import assignments, closing, counting, stages
 from hitl_console.core.rules import policy, routing
 from hitl_console.core.terms import Terms
@@ -26,7 +27,7 @@ def tighten(request: Request, verdict: policy.Verdict) -> None:
     """Add what the rules now demand to the locked request, which is pending or an unused approval."""
     if not verdict.tightening:
         return
-    before, teams_before = (request.terms, request.rules), list(request.teams)
+    before, teams_before, audience = (request.terms, request.rules), list(request.teams), request.audience
     demanded = verdict.tighten(Terms(Risk.LOW))
     if not request.is_pending or request.kind == Kind.RECOVERY:
         demanded = replace(demanded, expires_in=None)
@@ -46,6 +47,9 @@ def tighten(request: Request, verdict: policy.Verdict) -> None:
         counting.count_again(request)
         actions.follow_use_within(request)
         _announce(request, teams_before)
+    if request.decided_at and request.audience != audience:
+        # Insights' summary of that day says who sees it.
+        DaySummary.objects.filter(day=request.decided_at.astimezone(UTC).date()).delete()
 
 
 def reroute(request: Request) -> None:

@@ -36,7 +36,7 @@ class Turn:
     images: list[Image]
     # How many later turns started without this one in the agent's memory.
     missed_by: int
-    # Whether it also asked another team, so that the viewer is not told how it ended.
+    # See core/shared_runs.py.
     is_shared: bool
 
     @property
@@ -56,7 +56,7 @@ class Turn:
 def list_turns(actor: Actor, run: Run, live_workers: list[Worker]) -> list[Turn]:
     """Return the turns of the run's conversation that the actor may see, oldest first."""
     runs = list(access.visible_runs(actor).filter(conversation_id=run.conversation_id).order_by("created_at"))
-    shared = shared_runs.withhold_endings(actor, runs)
+    shared = shared_runs.withhold(actor, runs)
     requests = access.visible_requests(actor).filter(run__in=runs).order_by("created_at")
     asked = [
         request_detail.controls_context(actor, item, item.votes.all())

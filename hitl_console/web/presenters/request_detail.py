@@ -67,7 +67,7 @@ def detail_context(actor: Actor, request_id: UUID) -> dict[str, Any]:
             access.visible_runs(actor).filter(run.remembered_turns).order_by("created_at")
         )
         context["unseen_turns"] = Run.objects.filter(run.remembered_turns).count() > len(context["turns"])
-        context["shared"] = shared_runs.withhold_endings(actor, [*context["turns"], run])
+        context["shared"] = shared_runs.withhold(actor, [*context["turns"], run], [request])
         context["entries"] = timeline.list_entries(actor, run, last=_EARLIER_STEPS, before=request)
         waiting = access.visible_requests(actor).filter(run=run, status=RequestStatus.PENDING)
         context["next_up"] = (

@@ -143,7 +143,7 @@ def entry(request: HttpRequest, actor: Actor, seq: int) -> HttpResponse:
 def story(request: HttpRequest, actor: Actor, request_id: UUID) -> HttpResponse:
     subject = access.get_request(actor, request_id)
     about = Q(request_id=subject.pk)
-    if subject.run_id and not shared_runs.others_requests(actor).filter(run=subject.run_id).exists():
+    if subject.run and not shared_runs.among(actor, [subject.run]):
         about |= Q(run_id=subject.run_id, request_id=None)
     if not sees_notes(actor):
         about &= ~Q(kind__in=TEAMWORK_EVENTS)

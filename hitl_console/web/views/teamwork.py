@@ -18,7 +18,7 @@ def colleagues(request: HttpRequest, actor: Actor, request_id: UUID) -> HttpResp
     item = access.get_request(actor, request_id)
     if refusal := access.refusal_to_assign(actor, item):
         raise refusal
-    names = sorted(teamwork.assignable_names(item), key=lambda name: name != actor.name)
+    names = sorted(teamwork.assignable_names(actor, item), key=lambda name: name != actor.name)
     return render(request, "inbox/colleagues.html", {"item": item, "names": names})
 
 

@@ -64,17 +64,22 @@ def test_a_suggested_rule_is_one_click_from_its_trial(cast):
     sentence = "People approved all 30 calls of Billing.refund with amount up to 30 unchanged."
     admin = client_of(cast.user("ada"))
     page = admin.get("/insights/")
-    assert sentence in words(page) and "up to 465 in total in 24 hours, and still send 5%" in words(page)
+    assert sentence in words(page)
+    assert "up to 465 in total in 24 hours, and still send 5%" in words(page)
     tried = admin.get(unescape(re.search(r'href="([^"]*)">Try this rule', page.text)[1]))
-    assert "args.amount <= 30" in words(tried) and 'value="465"' in tried.text
-    assert re.search(r"<dt>Would approve</dt>\s*<dd>", tried.text) and not Rule.objects.exists()
+    assert "args.amount <= 30" in words(tried)
+    assert 'value="465"' in tried.text
+    assert re.search(r"<dt>Would approve</dt>\s*<dd>", tried.text)
+    assert not Rule.objects.exists()
 
     read = words(client_of(cast.user("audrey")).get("/insights/"))
-    assert sentence in read and "Try this rule" not in read
+    assert sentence in read
+    assert "Try this rule" not in read
     assert "People approved all" not in words(client_of(cast.user("olive")).get("/insights/"))
     rule = rules.create_rule(actor=SHELL, spec=rules.RuleSpec("Old", "allow", tool="Billing", enabled=False))
     page = admin.get("/insights/").text
-    assert f'href="/rules/{rule.pk}/">Open the rule' in page and "Try this rule" not in page
+    assert f'href="/rules/{rule.pk}/">Open the rule' in page
+    assert "Try this rule" not in page
 
 
 def test_each_rules_spot_checks_are_counted_and_lead_to_their_requests(cast, time):
