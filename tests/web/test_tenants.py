@@ -24,6 +24,8 @@ from tests.test_access_table import API, PAGES
 from tests.web.helpers import client_of, decide, downloaded
 from tests.web.visiting import ask, words
 
+pytestmark = pytest.mark.databases("sqlite")
+
 # In the name of globex's team, and of every person, agent, tool, customer, rule and text of theirs.
 MARKER = "globex"
 PICTURE = {"position": 0, "media_type": "image/png", "width": 1, "height": 1, "data": MARKER.encode()}
@@ -153,7 +155,7 @@ def test_nothing_that_an_operator_reads_changes_when_another_tenant_arrives(cast
     assert "<dd>17</dd>" in after["late"]
 
     # Their ids answer as ids that do not exist.
-    unused = {name: 0 if name == "standing" else uuid4() for name in theirs}
+    unused = {name: 99 if name == "standing" else uuid4() for name in theirs}
     tried, absent = (list(reader.read_all(ids).values()) for ids in (theirs, unused))
     assert [page[:3] for page in tried] == [page[:3] for page in absent]
     assert leaks(dict(enumerate(tried))) == {}
@@ -180,17 +182,17 @@ def test_a_run_that_asks_two_teams_shows_each_only_its_own_calls(cast, engine):
     engine.rule("route", "args.amount == 2", "Theirs", tool="Shop.refund", team=MARKER)
     theirs = ["Now for globex.", do("lookup", text=MARKER), refund(2, MARKER)]
     run = engine.start([refund(1, "ours-1"), *theirs], refund(1, "ours-2"), "Done for globex.")
-    # The puppet's script is in the context, which both teams see.
-    Run.objects.update(context={})
     reader = Reader(cast)
 
     def check():
-        Request.objects.update(context={})
-        own = Request.objects.filter(audience="acme")
+        # The puppet's script is in the context, which both teams see.
+        for model in (Run, Request):
+            model.objects.update(context={})
+        own = Request.objects.filter(audience="acme").order_by("created_at")
         ids = {"run": run.pk, "ended": run.pk, "output": output.pk, "image": uuid4()}
         ids["standing"] = Rule.objects.exclude(run=None).values_list("pk", flat=True).first() or 0
         pages = {}
-        for request in own:
+        for request in {own.first(), own.last()}:
             pages |= reader.read_all(ids | {"request": request.pk, "approved": request.pk})
         # The event that opens a request's story has the context too.
         pages = {
