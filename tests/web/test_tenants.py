@@ -166,6 +166,7 @@ def test_the_socket_says_nothing_of_another_tenant(cast, engine, acme):
     users.ensure_team(actor=SHELL, name="initech")
     moving = ask(cast, context={"tenant": MARKER})
     tightening.reassign(actor=cast.actor("ada"), request_id=moving.pk, team="initech")
+    decide(cast, ask(cast, context={"tenant": MARKER}, min_approvals=2), by="ada", arguments={"amount": 1})
     changes = Changes(*(list(model.objects.values_list("pk", flat=True)) for model in (Request, Run)))
     assert changes.message_for(cast.actor("acme-operator")) is None
     assert not changes.affect_inbox_of(cast.actor("acme-operator"))
@@ -208,6 +209,9 @@ def test_a_run_that_asks_two_teams_shows_each_only_its_own_calls(cast, engine):
     check()
     first, second = engine.pending(run)
     engine.decide(second, by="globex-operator", feedback=MARKER, standing=True)
+    assert [
+        "Revoke" in client_of(cast.user(f"{name}-operator")).get("/rules/").text for name in ("acme", MARKER)
+    ] == [False, True]
     engine.decide(first, by="acme-operator")
     engine.decide(engine.request(run), by="acme-operator")
     output = Image.objects.create(run=run, **PICTURE | {"position": 1})
@@ -218,10 +222,6 @@ def test_a_run_that_asks_two_teams_shows_each_only_its_own_calls(cast, engine):
     assert later.run.remembers(Run.objects.get(pk=run.pk))
     for name in ("rita", "audrey"):
         assert "Done for globex." in words(client_of(cast.user(name)).get(f"/runs/{run.pk}/"))
-    assert (
-        "globex-operator"
-        in words(client_of(cast.user("globex-operator")).get("/rules/")).split("Given by")[1]
-    )
 
 
 def test_a_question_to_the_requester_does_not_make_a_run_shared(cast, engine):

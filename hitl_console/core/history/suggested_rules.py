@@ -15,8 +15,7 @@ from hitl_console.core.history import query, ranges
 from hitl_console.core.history.ranges import Call, Range
 from hitl_console.core.models import Effect, Kind, Request, RequestStatus, Rule
 from hitl_console.core.models.requests import OBJECTED
-from hitl_console.core.rules import policy
-from hitl_console.core.rules.editing import RuleSpec, draft_rule
+from hitl_console.core.rules import RuleSpec, policy, specs
 from hitl_console.core.rules.replay import Replay, reads_redacted
 
 # Of each tool, this many approvals are read, and as many denials and edits.
@@ -105,7 +104,7 @@ def _suggest_for(tool: Tool, rules: list[Rule], since: datetime, deadline: float
         since = max(since, min(tool.approved_at))
     spec = _spec_for(tool, found)
     try:
-        draft_rule(spec)
+        specs.checked(spec)
     except Invalid:
         # Such as for a tool with `*` in its name.
         return None

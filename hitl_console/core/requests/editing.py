@@ -78,7 +78,9 @@ def apply_edit(request: Request, actor: Actor, edit: Edit) -> None:
     request.votes.update(void=True)
     counting.count_again(request)
     data = {"before": before, "after": request.arguments, "version": request.version, "rules": request.rules}
-    record("request.edited", actor, request, {"summary": request.summary, **data})
+    record(
+        "request.edited", actor, request, {"summary": request.summary, **data, "teams": list(request.teams)}
+    )
     assignments.end_if_lapsed(request)
 
 

@@ -12,6 +12,7 @@ from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.base import clock
 from hitl_console.core import access
+from hitl_console.core.history.former_teams import former_teams
 from hitl_console.core.models import Request, Run
 from hitl_console.core.requests import turns
 from hitl_console.web.presenters import inbox_rows
@@ -47,6 +48,7 @@ class Changes:
         ]
         called = {event.request_id for event in calls}
         self._moved = [each for each in self._requests if _may_have_moved(each) or each.pk in called]
+        self._former_teams = former_teams([request.pk for request in self._moved])
         if any(request.assignee_id or request.comment_count for request in self._requests):
             self._rows_for_requesters = self._render(with_teamwork=False)
         self._messages: dict[Hashable, str] = {}
@@ -57,14 +59,15 @@ class Changes:
             self._requests_by_run[request.run_id].append(request)
 
     def affect_inbox_of(self, actor: Actor) -> bool:
-        return bool(self._moved) or any(access.is_in_inbox(actor, request) for request in self._requests)
+        return self._has_lost_one(actor) or any(
+            access.is_in_inbox(actor, request) for request in self._requests
+        )
 
     def message_for(self, actor: Actor) -> str | None:
         """Return the JSON message about the changes that this actor may see, or None if there are none."""
         requests = [request for request in self._requests if access.can_see(actor, request)]
         runs = [run for run in self._runs if self._can_see_run(actor, run)]
-        # A request that changed hands may still be on this operator's page. Its id is not theirs to know.
-        moved = actor.has(Role.OPERATOR) and not all(access.can_see(actor, each) for each in self._moved)
+        moved = self._has_lost_one(actor)
         if not (requests or runs or moved):
             return None
         listed = tuple(access.is_in_inbox(actor, request) for request in self._requests)
@@ -103,6 +106,13 @@ class Changes:
         head |= extras
         # The rows are already JSON, so they are spliced in instead of being encoded again for each user.
         return f'{json.dumps(head)[:-1]}, "rows": [{", ".join(rows)}]}}'
+
+    def _has_lost_one(self, actor: Actor) -> bool:
+        """A request that changed hands may still be on this operator's page. Its id is not theirs to know."""
+        return actor.has(Role.OPERATOR) and any(
+            self._former_teams[each.pk] & {"", *actor.teams} and not access.can_see(actor, each)
+            for each in self._moved
+        )
 
     def _can_see_run(self, actor: Actor, run: Run) -> bool:
         """Apply the same test as `access.visible_runs` to a run that is already loaded."""

@@ -11,8 +11,8 @@ from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.base.errors import invalid_field
 from hitl_console.core.history import insights, query
-from hitl_console.core.rules import RuleSpec
 from hitl_console.web.decorators import page
+from hitl_console.web.forms.rules import trial_address
 from hitl_console.web.rendering import charts
 from hitl_console.web.rendering.charts import Series
 from hitl_console.web.rendering.labels import duration
@@ -77,11 +77,6 @@ def show(request: HttpRequest, actor: Actor) -> HttpResponse:
         "times": charts.lines(days, times, _TIME_STEPS, duration),
     }
     return render(request, "admin/insights.html", context)
-
-
-def trial_address(spec: RuleSpec) -> str:
-    fields = {name: getattr(spec, name) for name in ("name", "effect", "agent", "tool", "condition")}
-    return f"{reverse('new_rule')}?{urlencode(fields)}&try=1#trial"
 
 
 def _in_history(since: date, until: date, zone: str, only: tuple[str, str] | None) -> str:

@@ -111,7 +111,7 @@ def test_an_older_releases_tool_that_confirmed_twice_leaves_out_both_waits(finis
     assert call_on_page(cast, run)[0] == "1h"
 
 
-def test_a_call_leaves_out_the_waits_of_its_sub_agent_even_those_hidden_from_the_viewer(finish, cast):
+def test_a_call_leaves_out_the_waits_of_its_sub_agent(finish, cast):
     def delegate():
         confirm("Delegate?")
         inner = tool(work, name="Inner", options={"team": "legal"})
@@ -119,7 +119,9 @@ def test_a_call_leaves_out_the_waits_of_its_sub_agent_even_those_hidden_from_the
         return work(2)
 
     run = finish(calling(delegate))
-    assert [call_on_page(cast, run, name, "olive")[0] for name in ("Tool.act", "Inner.act")] == ["3h", "1h"]
+    assert [call_on_page(cast, run, name, "lee")[0] for name in ("Tool.act", "Inner.act")] == ["3h", "1h"]
+    # Its result could quote what legal was asked.
+    assert "tool" not in dict(entries(cast, run, "olive"))
 
 
 def test_an_action_under_way_follows_its_approval(finish, cast):
