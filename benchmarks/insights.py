@@ -1,4 +1,4 @@
-"""How long Insights takes over a million requests. The target is 1 s."""
+"""How long Insights and an operator's History take over a million requests. The target is 1 s."""
 
 from tests.support import django_setup  # noqa: F401  Django must be set up before any model is imported.
 
@@ -8,6 +8,7 @@ import time
 
 from benchmarks._common import consoles, copy_request, earlier, report, signed_in, spread, time_loads
 from hitl_console.core.models import Request
+from hitl_console.core.models.requests import audience_of
 from tests.support.cast import Cast
 from tests.web.visiting import ask
 
@@ -18,16 +19,29 @@ PAGES = {
     "90 days of one tool": "/insights/?days=90&agent=agent-1&tool=Tool1.refund",
     "30 days": "/insights/",
 }
+TEAM_PAGES = {
+    "Insights": "/insights/?days=90",
+    "History": "/history/",
+    "History of denials": "/history/?status=denied",
+    "Agents": "/agents/",
+}
 
 
 def fill(cast: Cast, count: int) -> None:
-    """88 days of 50 tools. One request in 101 still waits, and the others took up to an hour."""
+    """88 days of 50 tools. One request in 101 still waits, and the others took up to an hour.
+
+    Finance has a fifth of them, and legal one in a thousand. One in 23 is for two of 200 other teams.
+    """
+    pair = audience_of(["team-' || (n % 200) || '", "team-0"])
     age = f"({count} - n) * {88 * 86_400 / count}"
     copy_request(
         ask(cast),
         count - 1,
         agent="'agent-' || (n % 5)",
         tool="'Tool' || (n % 50)",
+        audience="CASE WHEN n % 1000 = 1 THEN 'legal' WHEN n % 5 = 0 THEN 'finance'"
+        f" WHEN n % 23 = 0 THEN '{pair}' ELSE 'team-' || (n % 200) END",
+        arguments="""'{"order": "A-' || n || '", "amount": ' || (n % 40 + 1 + 100 / (n % 11 * 100 + 1)) || '}'""",
         status="CASE WHEN n % 101 = 0 THEN 'pending' WHEN n % 11 = 0 THEN 'denied'"
         " WHEN n % 37 = 0 THEN 'expired' ELSE 'approved' END",
         automatic="n % 101 > 0 AND n % 37 > 0 AND n % 7 = 0",
@@ -50,6 +64,10 @@ def main(count: int = REQUESTS) -> None:
             )
             for name, path in PAGES.items():
                 report(name, spread(time_loads(client, path, LOADS)))
+        for operator, team in (("fay", "finance"), ("lee", "legal")):
+            with signed_in(stack, cast, operator) as client:
+                for name, path in TEAM_PAGES.items():
+                    report(f"{name}, for {team}", spread(time_loads(client, path, LOADS)))
 
 
 if __name__ == "__main__":
