@@ -1,6 +1,7 @@
 """What an argument's name says of its number: nothing else marks one as an amount or as an id."""
 
 import re
+from functools import lru_cache
 
 _COUNTS = {
     *("count", "quantity", "qty", "units", "items", "seats", "nights", "days", "hours", "minutes", "seconds"),
@@ -57,5 +58,6 @@ def names_a_unit(name: str, *, of_count: bool = False) -> bool:
     return words[-1] == "unit" if of_count else words[-1] in _UNITS or "currency" in words
 
 
+@lru_cache(maxsize=1024)
 def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]

@@ -221,14 +221,16 @@ def test_approvals_from_before_the_denials_that_were_read_do_not_count(store, mo
 
 def test_the_work_is_bounded(store, monkeypatch):
     counts = []
-    for first in (0, 8):
-        for number in range(first, first + 8):
+    for first in (0, 11):
+        for number in range(first, first + 11):
             store(SMALL, tool=f"Tool{number}")
         suggested()
         with CaptureQueriesContext(connection) as queries:
             counts.append((len(suggested()), len(queries)))
     assert counts[0] == counts[1]
-    assert counts[0][0] == 6
+    assert counts[0][0] == 10
+    monkeypatch.setattr(suggested_rules, "_ENOUGH_READ", 100)
+    assert len(suggested()) == 3
     monkeypatch.setattr(suggested_rules, "_SECONDS", -1)
     assert suggested() == []
 

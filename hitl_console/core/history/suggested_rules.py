@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
 
 from django.db.models import F, Q, QuerySet
 
@@ -20,7 +20,9 @@ from hitl_console.core.rules.replay import Replay, reads_redacted
 
 # Of each tool, this many approvals are read, and as many denials and edits.
 MOST_READ = 500
-_MOST_TOOLS = 6
+# No further tool is looked at after this many requests, or this many tools.
+_ENOUGH_READ = 2000
+_MOST_TOOLS = 10
 _SECONDS = 5
 _SPOT_CHECK = 0.05
 _NAME_CHARACTERS = 80
@@ -54,33 +56,44 @@ class _OutOfTime(Exception):
     pass
 
 
+class _Reader:
+    """Counts the work, and stops it if large arguments or slow conditions make it take too long."""
+
+    def __init__(self) -> None:
+        self.rows, self._deadline = 0, time.monotonic() + _SECONDS
+
+    def read(self, requests: QuerySet[Request]) -> Iterator[Request]:
+        for request in requests.only(*_COLUMNS)[:MOST_READ].iterator(100):
+            if time.monotonic() > self._deadline:
+                raise _OutOfTime
+            self.rows += 1
+            yield request
+
+
 def suggest(*, actor: Actor, tools: Iterable[Tool], since: datetime) -> list[Suggestion]:
     """For the first few of `tools`. It reads masked values only, as a trial does."""
     actor.require(Role.AUDITOR, "Reading suggested rules")
     rules = list(Rule.objects.filter(run=None).exclude(effect=Effect.ROUTE).order_by("pk"))
-    covered = (
-        (tool, [rule for rule in rules if any(policy.covers(rule, *each) for each in tool.spellings)])
-        for tool in tools
-    )
-    # A rule without a condition already settles every call, whatever its effect.
-    unsettled = (each for each in covered if not any(rule.enabled and not rule.condition for rule in each[1]))
-    deadline, found = time.monotonic() + _SECONDS, []
-    for tool, covering in islice(unsettled, _MOST_TOOLS):
-        try:
-            found.append(_suggest_for(tool, covering, since, deadline))
-        except _OutOfTime:
-            break
+    reader, found = _Reader(), []
+    with suppress(_OutOfTime):
+        for tool in tools:
+            covering = [rule for rule in rules if any(policy.covers(rule, *each) for each in tool.spellings)]
+            # A rule without a condition already settles every call, whatever its effect.
+            if not any(rule.enabled and not rule.condition for rule in covering):
+                found.append(_suggest_for(tool, covering, since, reader))
+            if reader.rows >= _ENOUGH_READ or len(found) == _MOST_TOOLS:
+                break
     return [each for each in found if each]
 
 
-def _suggest_for(tool: Tool, rules: list[Rule], since: datetime, deadline: float) -> Suggestion | None:
+def _suggest_for(tool: Tool, rules: list[Rule], since: datetime, reader: _Reader) -> Suggestion | None:
     agents, tools, activities = map(set, zip(*tool.spellings, strict=True))
     calls = Request.objects.filter(
         kind=Kind.APPROVAL, agent__in=agents, tool__in=tools, activity__in=activities
     ).order_by(F("decided_at").desc(nulls_first=True))
 
     objected = calls.filter(OBJECTED, Q(decided_at__gte=since) | Q(decided_at=None))
-    objections = [Call.of(request) for request in _read(objected, deadline)]
+    objections = [Call.of(request) for request in reader.read(objected)]
     if len(objections) == MOST_READ:
         # What came before these is unknown, so it must not count in favour either.
         since = objections[-1].decided_at or datetime.max.replace(tzinfo=since.tzinfo)
@@ -97,7 +110,7 @@ def _suggest_for(tool: Tool, rules: list[Rule], since: datetime, deadline: float
         round=0,
     )
     in_force = [rule for rule in rules if rule.enabled]
-    approvals = [Call.of(request) for request in _left_to_people(_read(approved, deadline), in_force)]
+    approvals = [Call.of(request) for request in _left_to_people(reader.read(approved), in_force)]
     if not (found := ranges.undisputed(approvals, objections)):
         return None
     if len(tool.approved_at) == MOST_READ:
@@ -111,13 +124,6 @@ def _suggest_for(tool: Tool, rules: list[Rule], since: datetime, deadline: float
     idle = (rule for rule in rules if rule.effect == Effect.ALLOW and not rule.enabled)
     same = next((rule for rule in idle if rule.condition in ("", spec.condition)), None)
     return Suggestion(tool, found, since, spec, same)
-
-
-def _read(requests: QuerySet[Request], deadline: float) -> Iterator[Request]:
-    for request in requests.only(*_COLUMNS)[:MOST_READ].iterator(100):
-        if time.monotonic() > deadline:
-            raise _OutOfTime
-        yield request
 
 
 def _left_to_people(requests: Iterable[Request], rules: list[Rule]) -> Iterator[Request]:
