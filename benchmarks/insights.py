@@ -41,7 +41,7 @@ def fill(cast: Cast, count: int) -> None:
         tool="'Tool' || (n % 50)",
         audience="CASE WHEN n % 1000 = 1 THEN 'legal' WHEN n % 5 = 0 THEN 'finance'"
         f" WHEN n % 23 = 0 THEN '{pair}' ELSE 'team-' || (n % 200) END",
-        arguments="""'{"order": "A-' || n || '", "amount": ' || (n % 40 + 1 + 100 / (n % 11 * 100 + 1)) || '}'""",
+        arguments="""'{"amount": ' || CASE WHEN n % 11 = 0 THEN 900 ELSE n % 37 + 1 END || '}'""",
         status="CASE WHEN n % 101 = 0 THEN 'pending' WHEN n % 11 = 0 THEN 'denied'"
         " WHEN n % 37 = 0 THEN 'expired' ELSE 'approved' END",
         automatic="n % 101 > 0 AND n % 37 > 0 AND n % 7 = 0",

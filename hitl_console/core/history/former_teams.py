@@ -8,7 +8,9 @@ from hitl_console.audit.models import Event, UnsealedEvent
 
 # For each kind of event that can give a request to a team, where its data names the teams.
 _NAMED_IN = {
-    **{f"request.{kind}": "teams" for kind in ("created", "edited", "rechecked", "tightened")},
+    **{
+        f"request.{kind}": "teams" for kind in ("created", "edited", "rechecked", "tightened", "stage_opened")
+    },
     "request.reassigned": "after",
     "request.escalated": "team",
 }

@@ -65,7 +65,9 @@ def add_comment(*, actor: Actor, request_id: UUID, text: str) -> Request:
 def assignable_names(actor: Actor, request: Request) -> list[str]:
     votes = counting.cast_votes(request)
     return sorted(
-        each.name for each in access.colleagues_on(actor, request) if assignments.may_have(each, request, votes)
+        each.name
+        for each in access.colleagues_on(actor, request)
+        if assignments.may_have(each, request, votes)
     )
 
 
