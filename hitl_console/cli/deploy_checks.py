@@ -91,7 +91,7 @@ def _second_admin() -> Iterator[checks.CheckMessage]:
 
     try:
         count = len(users.active_admins())
-        problem = f"the active admins number {count}" if count < 2 else ""
+        problem = f"there is {'only one' if count else 'none'}" if count < 2 else ""
     except DatabaseError:
         problem = "the database could not be asked who the admins are"
     if problem:

@@ -31,6 +31,7 @@ from hitl_console.notifications import destinations, dispatcher, outbox
 from hitl_console.notifications.models import Delivery, Destination, SlackApp, SlackLink
 from hitl_console.notifications.slack import linking, listening, setup
 from tests.notifications.slack_mock import APP_TOKEN, BOT_TOKEN, CHANNEL, labels, parts, texts
+from tests.support.changes import held
 from tests.support.stack import ROOT
 from tests.support.waiting import wait_until
 from tests.web.helpers import ask, client_of, decide, tables_holding
@@ -569,3 +570,12 @@ def test_the_manifest_asks_for_what_the_console_uses_and_the_manual_links_to_it(
     assert manifest["settings"]["socket_mode_enabled"]
     assert manifest["settings"]["interactivity"] == {"is_enabled": True}
     assert f"(../../{setup.MANIFEST.relative_to(ROOT)})" in (ROOT / "docs/operate/slack.md").read_text()
+
+
+@one_database
+def test_an_admins_change_is_announced_with_no_button_that_decides(desk, slack, channel, settings):
+    settings.HITL_SECOND_ADMIN = True
+    posted(desk, held(destinations.remove_destination, actor=desk.admin, destination_id=channel.pk))
+    [message] = slack.messages
+    assert "Remove the destination approvals" in texts(message)
+    assert not {"Approve", "Deny"} & {label.rstrip("…") for label in labels(message)}

@@ -125,7 +125,8 @@ def test_pages_tell_the_settings_state_and_how_to_get_a_second_admin(cast, setti
 
 
 def test_the_diff_shows_the_whole_rule_and_no_value_can_pass_for_a_field(cast):
-    spec = rules.RuleSpec("<b>", "allow", condition="true ||\ntrue", enabled=False, spot_check=0.5)
+    limits = [{"sum": "args.amount", "max": 500, "window": 86400}]
+    spec = rules.RuleSpec("<b>", "allow", condition="true ||\ntrue", enabled=False, limits=limits)
     rule = rules.create_rule(actor=SHELL, spec=spec)
     visitor(cast, "ada").post(f"/rules/{rule.pk}/switch/", {"on": ""})
     request = Request.objects.get()
@@ -133,7 +134,7 @@ def test_the_diff_shows_the_whole_rule_and_no_value_can_pass_for_a_field(cast):
     assert diff["before"] == diff["after"].replace("enabled: yes", "enabled: no")
     assert whole["text"].splitlines() == [
         *("name: <b>", "effect: allow", "enabled: yes", "agent: (any)", "tool: (any)"),
-        *("condition: true ||", "    true", "spot_check: 0.5"),
+        *("condition: true ||", "    true", "limit 1: 500 of args.amount in 1d in all"),
     ]
     assert "<b>" not in client_of(cast.user("bob")).get(f"/requests/{request.pk}/").text
 

@@ -35,7 +35,7 @@ from hitl_console.core.terms import Terms, demanding
 AGENT = "(console)"
 _TERMS = Terms(Risk.HIGH, demanding(ADMINS_ONLY), forbid_self_approval=True)
 # Of a longer text, a diff leaves unchanged lines out.
-_SHOWN_WHOLE = 4
+_SHOWN_WHOLE = 5
 
 
 class Void(Conflict):
@@ -139,7 +139,7 @@ def collect_secret(*, actor: Actor, request_id: UUID) -> tuple[str, str]:
 
 
 def is_id_of_one(row_id: str) -> bool:
-    return not row_id.isdecimal() and Change.objects.filter(pk=row_id).exists()
+    return not row_id.isdecimal() and Change.objects.filter(pk=UUID(row_id)).exists()
 
 
 def open_for(actor: Actor) -> QuerySet[Change]:
@@ -187,10 +187,10 @@ def _arguments(stored: dict[str, Any]) -> dict[str, Any]:
 def _evidence(proposed: consent.Proposed) -> list[Item]:
     before, after = _as_text(proposed.before), _as_text(proposed.after)
     items = [{"type": "diff", "title": "What changes", "before": before, "after": after}]
-    if before and after.count("\n") > _SHOWN_WHOLE:
-        items.append({"type": "text", "title": "As it will be", "text": after.rstrip("\n")})
     if proposed.remark:
         items.append({"type": "text", "title": "Before you approve", "text": proposed.remark})
+    if before and after.count("\n") > _SHOWN_WHOLE:
+        items.append({"type": "text", "title": "As it will be", "text": after.rstrip("\n")})
     return items
 
 

@@ -1,5 +1,6 @@
 """Which changes to rules could loosen control, and so wait for a second admin. Doubt waits."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -7,10 +8,12 @@ from hitl_console.accounts import consent
 from hitl_console.accounts.actors import Actor
 from hitl_console.base.values import duration_text, normalized
 from hitl_console.core.models import Effect, Rule
-from hitl_console.core.rules import conditions
+from hitl_console.core.rules import conditions, limits
+from hitl_console.core.rules.specs import BLANK
+from hitl_console.core.terms import Need
 
 # A rule's fields by name. With none, there is no such rule.
-Fields = dict[str, Any]
+Fields = Mapping[str, Any]
 
 
 def review(actor: Actor, rule_id: int, before: Fields, after: Fields) -> None:
@@ -18,19 +21,20 @@ def review(actor: Actor, rule_id: int, before: Fields, after: Fields) -> None:
     if before == after:
         return
     verb, name = "Remove" if not after else "Change" if before else "Add", (before or after)["name"]
-    if before and after == before | {"enabled": not before["enabled"]}:
+    if before and after == {**before, "enabled": not before["enabled"]}:
         verb = "Switch on" if after["enabled"] else "Switch off"
     subject = consent.subject_of("rules", *([rule_id] if before else ["new", normalized(name)]))
+    summary = f"{verb} the rule “{name}”"
     consent.review(
         actor,
-        consent.Proposed(f"{verb} the rule “{name}”", subject, _shown(before), _shown(after)),
+        consent.Proposed(summary, subject, _shown(before), _shown(after), unseen=[before, after]),
         loosens=_holds_calls(before) or _could_free_calls(after) or _could_starve(rule_id, after),
     )
 
 
 def any_reads_requester() -> bool:
     in_force = Rule.objects.filter(enabled=True).values_list("condition", "limits")
-    return any("requester" in f"{condition} {limits}" for condition, limits in in_force)
+    return any("requester" in str(expressions) for expressions in in_force)
 
 
 def _holds_calls(rule: Fields) -> bool:
@@ -69,13 +73,13 @@ def _shown(rule: Fields) -> Fields:
     """Without what is left at its default. An empty agent, tool or condition means the most, so it stays."""
     if not rule:
         return {}
-    shown = {name: value for name, value in rule.items() if value != Rule._meta.get_field(name).get_default()}
+    shown = {name: value for name, value in rule.items() if value != getattr(BLANK, name)}
     scope = {name: rule[name] or "(any)" for name in ("agent", "tool", "condition")}
     shown = {name: rule[name] for name in ("name", "effect", "enabled")} | scope | shown
-    if rule["limits"]:
-        shown["limits"] = [
-            limit | {"window": duration_text(timedelta(seconds=limit["window"]))} for limit in rule["limits"]
-        ]
+    for at, limit in enumerate(limits.limits_of(shown.pop("limits", [])), 1):
+        shown[f"limit {at}"] = str(limit)
+    for at, stage in enumerate(shown.pop("stages", []), 1):
+        shown[f"stage {at}"] = str(Need(tuple(filter(None, [stage["team"]])), stage["min_approvals"]))
     return {
         name: duration_text(value) if isinstance(value, timedelta) else value for name, value in shown.items()
     }

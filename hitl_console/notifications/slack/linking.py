@@ -81,6 +81,7 @@ def finish(*, actor: Actor, number: str) -> SlackLink:
 @consent.guarded("link_slack")
 def _link(*, actor: Actor, slack_id: str, slack_name: str) -> SlackLink:
     """An admin's link waits for a second admin, as its clicks would decide for every team."""
+    assert actor.user_id is not None
     app = setup.lock_app()
     _require_unlinked(slack_id)
     _require_no_link(actor)
