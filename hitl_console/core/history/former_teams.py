@@ -18,7 +18,7 @@ _NAMED_IN = {
 
 def former_teams(request_ids: Collection[UUID]) -> dict[UUID | None, set[str]]:
     """By request, with those that have it now. "" stands for any operator."""
-    teams = defaultdict(set)
+    teams: dict[UUID | None, set[str]] = defaultdict(set)
     # In this order, an event that is sealed meanwhile is not missed.
     for model in (UnsealedEvent, Event):
         for event in model.objects.filter(request_id__in=request_ids, kind__in=_NAMED_IN):

@@ -131,7 +131,7 @@ def test_only_someone_whose_vote_is_needed_can_have_a_request(cast):
     request = ask(cast, stages=STAGES)
     teamwork.assign(actor=cast.actor("lee"), request_id=request.pk, user="lee")
     assert approved_by(cast, request, "ada").assignee is None
-    assert teamwork.assignable_names(approved_by(cast, request, "fay")) == ["finn"]
+    assert teamwork.assignable_names(cast.actor("fay"), approved_by(cast, request, "fay")) == ["finn"]
     for name in ("lee", "fay"):
         with pytest.raises(Invalid, match="not someone whose vote this needs"):
             teamwork.assign(actor=cast.actor("finn"), request_id=request.pk, user=name)

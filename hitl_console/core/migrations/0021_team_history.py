@@ -6,7 +6,7 @@ import hitl_console.base.fields
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("core", "0019_changes"),
+        ("core", "0020_stage_voters"),
     ]
 
     operations = [
