@@ -75,14 +75,21 @@ def erase(
     record(ERASED, author, replaced, run_id=run_id, request_id=request_id)
 
 
-def redact(run_id: UUID, author: Author, scrub: Callable[[Entry], Any]) -> None:
-    """Scrub a value from events that were written before it was known to be secret."""
+def redact(run_id: UUID | None, author: Author, scrub: Callable[[Entry], Any], **only: Any) -> None:
+    """Scrub a value from a run's events, written before it was known to be secret.
+
+    With a `request_id`, only from the events of that request, which needs no run, or of none if it is None.
+    """
+    which = only if only.get("request_id") else {"run_id": run_id, **only}
     # Only if need be, as every call with a redacted argument comes through here.
-    if any(scrub(event) != event.data for event in sql.select(UnsealedEvent, run_id=run_id)):
+    if any(would_change(event, scrub) for event in sql.select(UnsealedEvent, **which)):
         sealing.seal()
-    events = Event.objects.filter(run_id=run_id)
-    if replaced := _replace_payloads(events, lambda event: dump_json(scrub(event))):
-        record(REDACTED, author, replaced, run_id=run_id)
+    if replaced := _replace_payloads(Event.objects.filter(**which), lambda event: dump_json(scrub(event))):
+        record(REDACTED, author, replaced, run_id=run_id, **only)
+
+
+def would_change(event: Entry, scrub: Callable[[Entry], Any]) -> bool:
+    return event.payload is not None and event.kind not in (ERASED, REDACTED) and scrub(event) != event.data
 
 
 def _replace_payloads(events: QuerySet[Event], replacement: Callable[[Event], str | None]) -> dict[str, str]:
@@ -104,7 +111,8 @@ def _replace_payloads(events: QuerySet[Event], replacement: Callable[[Event], st
 
 def _is_intact(event: Event) -> bool:
     found = chain.content_digest(event.salt, event.payload)
-    vouching = Event.objects.filter(run_id=event.run_id, kind=REDACTED)
+    subject = {"run_id": event.run_id} if event.run_id else {"request_id": event.request_id}
+    vouching = Event.objects.filter(**subject, kind=REDACTED)
     return found == event.digest or any((later.data or {}).get(str(event.seq)) == found for later in vouching)
 
 

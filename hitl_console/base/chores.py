@@ -13,7 +13,7 @@ from hitl_console.base.db import release_connection
 logger = logging.getLogger(__name__)
 
 
-def every(seconds: float, chore: Callable[[], None]) -> Callable[[], None]:
+def every(seconds: float, chore: Callable[[], object]) -> Callable[[], None]:
     """Do it now and after each pause, in a thread that outlives its errors. Gives a function to stop it."""
     name, stopped = chore.__name__.strip("_"), threading.Event()
 

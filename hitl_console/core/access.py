@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -111,7 +112,7 @@ def hidden(actor: Actor, noun: str, row_id: UUID) -> Problem:
 def refusal_as_agent(actor: Actor, row_id: UUID) -> Forbidden | None:
     """For an agent's token, if this run or request is one of its user's, but of another agent."""
     for model in (Run, Request) if actor.agents else ():
-        row = sql.first(model, id=row_id, owner_id=actor.user_id, only="agent")
+        row: Any = sql.first(model, id=row_id, owner_id=actor.user_id, only="agent")
         if row and not actor.has_agent(row.agent):
             return actor.beyond_agents("That belongs to another agent")
     return None

@@ -46,7 +46,7 @@ def fill_again(request: Request, draft: Draft) -> list[Item]:
     return evidence_storage.replace(request, draft.evidence, secrets)
 
 
-def secrets_of(request: Request) -> Secrets:
+def secrets_of(request: Request, credentials: Collection[str] = ()) -> Secrets:
     if request.run is None:
         secrets = Secrets(own_redactions(request).redacted)
     else:
@@ -54,7 +54,7 @@ def secrets_of(request: Request) -> Secrets:
         if request.kind != Kind.RECOVERY and request.source != Source.ASK and _was_decided(request):
             secrets = replace(secrets, redacted=_unseen(request, secrets.redacted))
     calls = [request.raw_arguments, (request.before_edit or {}).get("arguments"), request.raw_answer]
-    echoes = secrets.echoes | masking.credentials_in(calls)
+    echoes = secrets.echoes.union(credentials, masking.credentials_in(calls))
     # One that the arguments show anyway must not go missing from a summary of them.
     if echoes:
         echoes -= masking.shown_in(masking.mask(request.raw_arguments, request.redact, secrets), echoes)

@@ -25,6 +25,11 @@ def echoes_in(content: Any, *, is_output: bool = False) -> set[str]:
     return {each for each in found if len(each) >= _SHORTEST_ECHO}
 
 
+def echoes_in_result(content: Any) -> set[str]:
+    # A plain word is more likely an example, as in a manual that a tool has read.
+    return {each for each in echoes_in(content, is_output=True) if not each.isalpha()}
+
+
 def begin(run: Run, earlier: list[Run]) -> None:
     """A new run masks all that the earlier turns of its conversation do."""
     run.secrets = sorted({secret for turn in earlier for secret in turn.secrets})
@@ -35,7 +40,7 @@ def learn(lease: Lease, credentials: set[str]) -> None:
     with transaction():
         run = lock_leased_run(lease, even_if_cancelled=True)
         if not run.erased_at:
-            _add(run, credentials)
+            add(run, credentials)
 
 
 def note(run: Run, text: str | None = None) -> Secrets:
@@ -43,12 +48,11 @@ def note(run: Run, text: str | None = None) -> Secrets:
     if not variables.own_marks().issubset(run.secret_marks or ()):
         run.secret_marks = sorted(variables.own_marks().union(run.secret_marks or ()))
         sql.update(run, "secret_marks")
-    # A plain word is more likely an example, as in a manual that a tool has read.
-    _add(run, {each for each in echoes_in(text, is_output=True) if not each.isalpha()})
+    add(run, echoes_in_result(text))
     return of(run)
 
 
-def _add(run: Run, credentials: set[str]) -> None:
+def add(run: Run, credentials: set[str]) -> None:
     if new := credentials.difference(run.credentials or ()):
         run.credentials = [*(run.credentials or ()), *sorted(new)][-_MOST_ECHOES:]
         sql.update(run, "credentials")

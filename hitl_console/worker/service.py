@@ -22,7 +22,7 @@ from hitl_console.base.db import alias_for_leases, release_connection
 from hitl_console.base.encryption import Unreadable
 from hitl_console.base.values import digest
 from hitl_console.core import data_keys, masking, restores, runs
-from hitl_console.core.history import day_summaries
+from hitl_console.core.history import day_summaries, old_credentials
 from hitl_console.core.locks import Lease
 from hitl_console.core.models import Agent, Run, WorkerState
 from hitl_console.core.requests import rule_changes
@@ -88,6 +88,7 @@ class WorkerService:
         chores.every(_SWEEP_SECONDS, self._publish_state)
         chores.every(_SWEEP_SECONDS, restores.notice)
         chores.every(_SWEEP_SECONDS, rule_changes.catch_up)
+        chores.every(_SWEEP_SECONDS, old_credentials.mask_some)
         chores.every(_SLOW_SWEEP_SECONDS, markers.note_lost_after_cancel)
         chores.every(_SLOW_SWEEP_SECONDS, day_summaries.keep_up)
         chores.every(data_keys.HEARTBEAT_SECONDS, self._check_data_keys)

@@ -71,6 +71,7 @@ def every_page(page, cast, engine):
     yield "rules with warnings"
     page.goto("/tokens/")
     page.get_by_label("Label").fill("Nightly job")
+    page.get_by_label("Only for agents").fill("support, billing")
     with page.expect_navigation():
         page.get_by_role("button", name="Create token").click()
     yield "tokens"

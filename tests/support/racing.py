@@ -1,7 +1,6 @@
 import threading
 
-from django.db import connection
-
+from hitl_console.base.db import connection
 from hitl_console.base.errors import Problem
 
 
@@ -11,14 +10,14 @@ def race(*calls):
 
     def contend(call):
         try:
-            connection.ensure_connection()
+            connection().ensure_connection()
             line.wait()
             call()
             results.append("done")
         except Problem as problem:
             results.append(problem.code)
         finally:
-            connection.close()
+            connection().close()
 
     threads = [threading.Thread(target=contend, args=[call]) for call in calls]
     for thread in threads:

@@ -4,13 +4,12 @@ import re
 import warnings
 from html import unescape
 
-from django.db import connection
 from django.test import Client
 from django.utils.html import strip_tags
 
 from hitl_console.accounts.sign_in import signed_in_recently
 from hitl_console.audit import sealing
-from hitl_console.base import encryption
+from hitl_console.base import db, encryption
 from hitl_console.core.outside import asking
 from hitl_console.core.requests import deciding
 from hitl_console.core.terms import declared_terms
@@ -65,16 +64,17 @@ def events(kind):
     return list(sealing.events().filter(kind=kind).order_by("seq"))
 
 
-def tables_holding(text, *, with_key=True):
-    """Every table, whoever added it, in which a reader with the data key, or without, finds the text."""
-    with connection.cursor() as cursor:
+def tables_holding(*texts, with_key=True):
+    """Every table, whoever added it, in which a reader with the data key, or without, finds a text."""
+    with db.connection().cursor() as cursor:
         found = set()
-        for table in connection.introspection.table_names():
+        for table in db.connection().introspection.table_names():
             cursor.execute(f'SELECT * FROM "{table}"')
             cells = [cell for row in cursor.fetchall() for cell in row]
             if with_key:
                 cells = [encryption.decrypt(cell) if isinstance(cell, str) else cell for cell in cells]
-            if text.lower() in repr(cells).lower():
+            stored = repr(cells).lower()
+            if any(text.lower() in stored for text in texts):
                 found.add(table)
     return found
 

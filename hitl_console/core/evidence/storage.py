@@ -68,14 +68,13 @@ def replace(request: Request, cleaned: Sequence[Item], secrets: Secrets) -> list
     return shown
 
 
-def scrub_again(request: Request, secrets: Secrets) -> bool:
-    """Mask values that became known as secret after the evidence was stored. True if it held any."""
+def scrubbed_again(request: Request, secrets: Secrets) -> Evidence | None:
+    """Masked for what became known as secret after it was stored, and not saved. None if it held none."""
     stored = Evidence.objects.filter(pk=request.pk).first() if has_evidence(request) else None
     if stored is None or (shown := scrub(stored.items, secrets)) == stored.items:
-        return False
+        return None
     stored.items, stored.raw_items = shown, stored.raw_items or stored.items
-    stored.save()
-    return True
+    return stored
 
 
 def delete(request_ids: Collection[UUID]) -> None:

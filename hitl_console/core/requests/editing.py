@@ -64,7 +64,7 @@ def apply_edit(request: Request, actor: Actor, edit: Edit) -> None:
     arguments, verdict, before = edit.raw_arguments, edit.verdict, request.arguments
     if request.original_arguments is None:
         request.original_arguments = before
-    _keep_texts(request)
+    keep_texts(request)
     changed = set(changed_names(request.raw_arguments, arguments))
     request.left_out = [name for name in request.left_out if name not in changed]
     secrets = set_arguments(request, arguments)
@@ -118,7 +118,7 @@ def set_arguments(request: Request, raw_arguments: dict[str, Any]) -> Secrets:
     return secrets
 
 
-def _keep_texts(request: Request) -> None:
+def keep_texts(request: Request) -> None:
     """No worker rewrites the texts of an agent that runs elsewhere, so they describe its first arguments."""
     if request.before_edit is None:
         texts = {name: request.raw_texts.get(name, getattr(request, name)) for name in ("summary", "preview")}

@@ -11,7 +11,7 @@ from hitl_console.web.forms.base import Form, text_field
 
 class TokenForm(Form):
     label = text_field("Label", required=True, placeholder="What will use it")
-    agents = text_field("Only for agents", placeholder="support, billing")
+    agents = text_field("Only for agents", "Separate names with commas.", placeholder="Any agent")
     role = forms.ChoiceField(label="Can act as", required=False)
     days = forms.TypedChoiceField(
         label="Expires",
