@@ -113,7 +113,7 @@ def grant_standing_approval(actor: Actor, request: Request) -> None:
 def lock_rules() -> None:
     """Inside a transaction. Changes of rules take turns, as no row's lock guards a name that is still free.
 
-    Calls and decisions never wait for this. On SQLite, all transactions take turns.
+    Calls never wait for this. On SQLite, all transactions take turns.
     """
     if connection().vendor == "postgresql":
         connection().read([(_LOCK_RULES, [])])
@@ -128,7 +128,8 @@ def lock_rule(actor: Actor, rule_id: int) -> Rule:
 
 
 def require_free_name(name: str, rule_id: int | None) -> None:
-    if other := Rule.objects.filter(key=normalized(name)).exclude(pk=rule_id).first():
+    other = Rule.objects.filter(key=normalized(name)).first()
+    if other and other.pk != rule_id:
         raise invalid_field(
             "name", f"Another rule is called “{other.name}”. Choose a new name.", "name_taken"
         )

@@ -68,7 +68,7 @@ class RuleForm(RowsForm):
             (Effect.REQUIRE, "Require people to approve it"),
             (Effect.DENY, "Deny it"),
             (Effect.ALLOW, "Allow it, if it takes one approval and is below high risk"),
-            (Effect.ROUTE, "Route it, if it needs a person and names nobody"),
+            (Effect.ROUTE, "Route it to a team, if it needs a person and has none"),
         ],
     )
     feedback = text_field("Feedback for the agent", "The model reads this, word for word.")
@@ -104,7 +104,7 @@ class RuleForm(RowsForm):
 
     def prepare_row(self, row: Form) -> None:
         if isinstance(row, StageForm):
-            _offer_teams(row["team"], "The same teams as before", self._teams)
+            _offer_teams(row["team"], "Same as before", self._teams)
 
     def clean(self) -> None:
         """Show every mistake at once, but none in the fields that the page hides for the chosen effect."""
@@ -114,7 +114,7 @@ class RuleForm(RowsForm):
             self.errors.pop(name, None)
         unread = {*self.errors, *self.clean_rows()}
         for path, message in specs.mistakes_in(self.spec(), unread).items():
-            self.add_error_at(_on_page(path), message)
+            self.add_error_at(_on_page(path), message.replace("min_approvals must", "It must"))
 
     def warn(self, warnings: dict[str, str]) -> None:
         self.warnings |= {_on_page(path): warning for path, warning in warnings.items()}

@@ -16,6 +16,9 @@ from hitl_console.core.rules import conditions, policy
 from hitl_console.core.rules.specs import stages_of
 from hitl_console.web.presenters.suggestions import known_calls
 
+# A stage's teams, and how many of their people must approve.
+_Demand = tuple[tuple[str, ...], int]
+
 
 class RuleWarnings:
     """Reads people and teams once, however many rules it is asked about."""
@@ -68,7 +71,8 @@ class RuleWarnings:
         return ""
 
     def _about_stages(self, rule: Rule) -> Iterator[tuple[str, str]]:
-        stages, earlier = stages_of(rule), []
+        stages = stages_of(rule)
+        earlier: list[_Demand] = []
         for place, stage in enumerate(stages):
             path = f"stages.{place}." if rule.stages else ""
             # A stage that names no team takes those of the stages before it.
@@ -84,7 +88,7 @@ class RuleWarnings:
             else:
                 earlier.append(demand)
 
-    def _about_quorum(self, rule: Rule, demands: tuple[tuple[tuple[str, ...], int], ...]) -> str:
+    def _about_quorum(self, rule: Rule, demands: tuple[_Demand, ...]) -> str:
         needed = sum(approvals for _, approvals in demands)
         is_for_all = not all(teams for teams, _ in demands)
         named = [] if is_for_all else list(dict.fromkeys(team for teams, _ in demands for team in teams))

@@ -87,7 +87,8 @@ class _Reader:
         listed = self._fields(root, "", ["rules"]).get("rules")
         if not isinstance(listed, yaml.SequenceNode):
             raise Mistake(self._lines.get("rules", line_of(root)), _NO_RULES)
-        rules, named = [], {}
+        rules = []
+        named: dict[str, int] = {}
         for node in listed.value:
             self._lines, self._unread = {"": line_of(node)}, set()
             if (values := self._mapping(node, "", _RULE)) is None:

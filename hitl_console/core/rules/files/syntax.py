@@ -74,8 +74,8 @@ def text_of(node: yaml.Node, *, could_have_hash: bool) -> str:
         raise ValueError(f"YAML takes a ! at the start for a tag. {_QUOTE}")
     if not isinstance(node, yaml.ScalarNode):
         raise ValueError("This takes one value, and no list or mapping. If the brackets are text, quote it.")
-    end = node.end_mark
-    if could_have_hash and _bare(node) is not None and _CUT_SHORT.match(end.buffer or "", end.pointer):
+    end: Any = node.end_mark
+    if could_have_hash and _bare(node) is not None and _CUT_SHORT.match(end.buffer, end.pointer):
         raise ValueError(f"YAML would end this at the #. {_QUOTE} For a comment, put a space after the #.")
     if is_blank(node):
         raise ValueError("The value is missing. Give one, or remove the line.")

@@ -48,6 +48,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _text(dumper: _Dumper, text: str) -> yaml.Node:
+    style: str | None
     if not text.replace("\n", "").isprintable():
         style = '"'
     elif "\n" in text:
