@@ -2,7 +2,7 @@
 
 A `guarded` function does its work as usual, and calls `review` with what that comes to. If it must wait, the
 transaction ends in `Held` instead of a commit, so every check has been made and nothing is changed.
-`core/requests/changes.py` stores the call as a request. On approval, `replay` makes the same call again, and
+`core/second_admin.py` stores the call as a request. On approval, `replay` makes the same call again, and
 `review` lets it through only if it still comes to exactly what was approved.
 """
 

@@ -5,9 +5,7 @@ may have run already.
 """
 
 import logging
-from contextlib import suppress
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
@@ -16,6 +14,7 @@ from hitl_console.accounts.actors import SYSTEM, Actor
 from hitl_console.audit import log, newest
 from hitl_console.base import clock, db, sql
 from hitl_console.base.db import transaction
+from hitl_console.core import copies
 from hitl_console.core.models import (
     ACTIVE,
     Action,
@@ -37,7 +36,7 @@ from hitl_console.core.models import (
     StepState,
     Vote,
 )
-from hitl_console.core.requests import assignments, stages
+from hitl_console.core.requests import assignments, changes, stages
 from hitl_console.core.states.actions import ACTION
 from hitl_console.core.states.requests import REQUEST
 from hitl_console.core.states.runs import RUN
@@ -45,7 +44,6 @@ from hitl_console.core.states.runs import RUN
 logger = logging.getLogger(__name__)
 
 WHY_VOID = "The database was restored from a copy, and this may have run already. It needs a new approval."
-CHANGE_VOID = "The database was restored from a copy, and this may have been decided since."
 # A worker may outlive the restore, and hold an attempt number that the copy has yet to reach.
 _ATTEMPTS_SKIPPED = 10_000
 
@@ -69,21 +67,16 @@ class Restore:
 def moved() -> sql.Query[Origin]:
     """Finds a row if this is a copy that `notice` has yet to deal with. Nothing may start until it has."""
     if db.connection().vendor == "sqlite":
-        return sql.query(Origin, place__not=_place(), only="id")
+        return sql.query(Origin, place__not=copies.place(), only="id")
     return sql.query(Origin, place__not=sql.ValuesOf(Place, "place", {}), only="id")
-
-
-def is_unnoticed() -> bool:
-    origin = sql.first(Origin)
-    return not origin or bool(_sign_of_copy(origin))
 
 
 def notice() -> None:
     """Deal with a restore, if there has been one. Safe to run from many processes at once."""
-    if not is_unnoticed():
+    if not copies.is_unnoticed():
         return
     with transaction():
-        if because := _sign_of_copy(origin := _lock_origin()):
+        if because := copies.sign_of_copy(origin := _lock_origin()):
             logger.warning("%s", _distrust(origin, SYSTEM, because))
 
 
@@ -94,29 +87,11 @@ def declare(actor: Actor) -> Restore:
 
 
 def _lock_origin() -> Origin:
-    _, is_new = Origin.objects.get_or_create(pk=1, defaults={"place": _place(), "since": clock.now()})
+    _, is_new = Origin.objects.get_or_create(pk=1, defaults={"place": copies.place(), "since": clock.now()})
     if is_new:
         # Any note is about an earlier database at the same address.
         newest.forget()
     return Origin.objects.select_for_update().get()
-
-
-def _sign_of_copy(origin: Origin) -> str:
-    if origin.place != _place():
-        return "The database is a copy: a restored backup, a copied file or a promoted replica."
-    return "The database has gone back in time." if newest.is_lost(origin.since) else ""
-
-
-def _place() -> str:
-    if db.connection().vendor != "sqlite":
-        return sql.select(Place)[0].place
-    database = Path(db.connection().settings_dict["NAME"])
-    # A copy can be given a deleted file's inode, but no copy keeps the time of a file's last change of
-    # status. The database's own changes with every write, so an idle file beside it stands in.
-    witness = Path(f"{database}.origin")
-    with suppress(FileExistsError):
-        witness.touch(exist_ok=False)
-    return f"{database.stat().st_ino}/{witness.stat().st_ctime_ns}"
 
 
 def _distrust(origin: Origin, author: Actor, because: str) -> Restore:
@@ -132,7 +107,7 @@ def _distrust(origin: Origin, author: Actor, because: str) -> Restore:
         hints.request_changed(request_id)
     restore = Restore(because, runs, waiting.update(may_have_run=True), _void_unused_approvals())
     log.record("database.restored", author, asdict(restore))
-    origin.place, origin.since = _place(), clock.now()
+    origin.place, origin.since = copies.place(), clock.now()
     origin.save()
     db.after_commit(lambda _: newest.forget(), None)
     return restore
@@ -177,10 +152,10 @@ def _void_changes() -> None:
     waiting = Request.objects.filter(status=RequestStatus.PENDING, source=Source.CHANGE)
     cancelled = RequestStatus.CANCELLED
     for pk, agent in waiting.select_for_update(no_key=True).values_list("pk", "agent"):
-        data = {"because": CHANGE_VOID}
+        data = {"because": changes.RESTORED}
         log.record("request.cancelled", SYSTEM, data, agent=agent, request_id=pk, outcome=cancelled)
         hints.request_changed(pk)
-    REQUEST.move_all(waiting, cancelled, decided_at=clock.now(), closed_because=CHANGE_VOID)
+    REQUEST.move_all(waiting, cancelled, decided_at=clock.now(), closed_because=changes.RESTORED)
     Change.objects.update(raw_call=None, secret=None)
 
 

@@ -7,7 +7,7 @@ import pytest
 from hitl_console.accounts import consent, tokens, users
 from hitl_console.accounts.actors import SHELL
 from hitl_console.base.errors import Problem
-from hitl_console.core import access, pausing, restores, rules
+from hitl_console.core import access, pausing, rules, second_admin
 from hitl_console.core.history import erasure
 from hitl_console.core.models import Change, Origin, Pause, Request, Vote
 from hitl_console.core.outside import claims
@@ -188,7 +188,7 @@ def test_an_approval_that_races_a_deactivation_never_comes_after_it(cast, name):
 def test_a_password_link_goes_to_its_author_once(cast):
     ada = cast.actor("ada")
     request = held(users.add_user, actor=ada, name="kim", roles=["operator"])
-    collect = partial(changes.collect_secret, request_id=request.pk)
+    collect = partial(second_admin.collect_secret, request_id=request.pk)
     assert refusal(collect, actor=ada) == "no_secret"
     approve(cast, request)
     assert refusal(collect, actor=cast.actor("bob")) == "not_your_request"
@@ -215,7 +215,7 @@ def test_a_destinations_secrets_are_never_stored_readable(cast):
     assert (
         tables_holding("timbuktu") == tables_holding(destination.secret_signing_key, with_key=False) == set()
     )
-    secret = changes.collect_secret(actor=cast.actor("ada"), request_id=request.pk)
+    secret = second_admin.collect_secret(actor=cast.actor("ada"), request_id=request.pk)
     assert secret == ("signing secret", destination.secret_signing_key)
     assert tables_holding("zanzibar") == tables_holding(secret[1]) == {"notifications_destination"}
 
@@ -234,8 +234,8 @@ def test_a_restore_voids_what_waited_and_forgets_secrets(cast):
     Origin.objects.update(place="where the copy was made")
     # No process has noticed yet.
     assert refusal(approve, cast, first) == "change_void"
-    assert refusal(changes.collect_secret, actor=ada, request_id=linked.pk) == "no_secret"
+    assert refusal(second_admin.collect_secret, actor=ada, request_id=linked.pk) == "no_secret"
     assert {(fresh(each).status, each.closed_because) for each in (first, second)} == {
-        ("cancelled", restores.CHANGE_VOID)
+        ("cancelled", changes.RESTORED)
     }
     assert approve(cast, promotion(cast)).action_status == "succeeded"

@@ -16,10 +16,10 @@ from hitl_console.accounts.models import User
 from hitl_console.audit import sealing
 from hitl_console.audit.verify import verify
 from hitl_console.base.errors import Conflict, Forbidden
-from hitl_console.core import pausing, rules, runs
+from hitl_console.core import pausing, rules, runs, second_admin
 from hitl_console.core.history import erasure
 from hitl_console.core.models import Request, Rule
-from hitl_console.core.requests import changes, tightening
+from hitl_console.core.requests import tightening
 from hitl_console.core.rules import RuleSpec
 from hitl_console.notifications import destinations
 from hitl_console.notifications.slack import linking, setup
@@ -117,7 +117,7 @@ CANNOT_LOOSEN = {
     "core.history.pruning.prune_journals": "Only the command calls it",
     "core.pausing.pause": "It only stops calls",
     "core.requests.changes.apply": "It is the second admin's approval",
-    "core.requests.changes.collect_secret": "It gives what a second admin approved",
+    "core.second_admin.collect_secret": "It gives what a second admin approved",
     "core.rules.trial.compare": "It only reads",
     "core.rules.trial.try_rule": "It only reads",
     "notifications.destinations.retry_failures": "It sends to an approved address",
@@ -171,7 +171,7 @@ def test_it_changes_nothing_until_it_is_approved_and_then_names_both_admins(cast
         call()
     assert everything_stored() == before
 
-    request = changes.ask(raised.value)
+    request = second_admin.ask(raised.value)
     assert held(call) == request
     assert (request.risk, request.team, request.owner.username) == ("high", "(admins)", "ada")
     assert approve(cast, request).action_status == "succeeded"
@@ -255,7 +255,7 @@ def test_which_rules_take_two_admins_to_add_and_to_remove(cast, effect, fields, 
         try:
             function(actor=ada, **existing, **arguments)
         except consent.Held as stopped:
-            return approve(cast, changes.ask(stopped)).action_status == "succeeded"
+            return approve(cast, second_admin.ask(stopped)).action_status == "succeeded"
         return False
 
     assert waits(None, rules.create_rule, spec=on) == waits(off, rules.change_rule, spec=on) == adding_waits

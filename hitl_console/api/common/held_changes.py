@@ -9,7 +9,7 @@ from django.http import HttpRequest, JsonResponse
 from pydantic import BaseModel, Field
 
 from hitl_console.accounts.consent import Held
-from hitl_console.core.requests import changes
+from hitl_console.core import second_admin
 
 
 class Waiting(BaseModel):
@@ -37,7 +37,7 @@ def answer_with_request(view: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return view(request, **values)
         except Held as held:
-            request_id = changes.ask(held).pk
+            request_id = second_admin.ask(held).pk
         except Asked as asked:
             [request_id] = asked.args
         reply = Waiting(

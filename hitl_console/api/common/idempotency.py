@@ -14,8 +14,7 @@ from hitl_console.accounts.consent import Held
 from hitl_console.api import errors
 from hitl_console.api.common import held_changes
 from hitl_console.api.common.auth import ApiRequest
-from hitl_console.core import idempotency
-from hitl_console.core.requests import changes
+from hitl_console.core import idempotency, second_admin
 
 _Row = TypeVar("_Row", bound=Model)
 
@@ -48,8 +47,8 @@ def create_idempotently(
             raise errors.too_deep() from None
         except Held as held:
             # The key goes to the request, so that a repeat does not ask again once that is decided.
-            raise held_changes.Asked(once(create=partial(changes.ask, held))[0]) from None
-        if not is_new and changes.is_id_of_one(row_id):
+            raise held_changes.Asked(once(create=partial(second_admin.ask, held))[0]) from None
+        if not is_new and second_admin.is_id_of_one(row_id):
             raise held_changes.Asked(row_id)
         row = find(request.auth, row_id)
         if not is_new:

@@ -1,11 +1,10 @@
-"""An admin's change that waits for a second admin, as a request. `accounts/consent.py` holds it back.
+"""Making or voiding an admin's change, whose request comes from `core/second_admin.py`.
 
 An approval locks the request, then all users, then the change's subject. So nothing that has locked a user
 or a subject may lock such a request: it is never assigned, and is voided only after the commit.
 """
 
-import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import is_dataclass, replace
 from typing import Any, get_type_hints
@@ -15,64 +14,24 @@ from django.db.models import Q, QuerySet
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from hitl_console._shared.options import ADMINS_ONLY
 from hitl_console.accounts import consent, users
 from hitl_console.accounts.actors import SYSTEM, Actor, actor_for
 from hitl_console.accounts.models import Role
 from hitl_console.base.db import transaction
-from hitl_console.base.errors import Conflict, Forbidden, NotFound, Problem
-from hitl_console.core import access, restores
+from hitl_console.base.errors import Conflict, Problem
+from hitl_console.core import copies
 from hitl_console.core.actions import lifecycle as actions
-from hitl_console.core.drafts import Draft
-from hitl_console.core.events import record
-from hitl_console.core.evidence import Item
 from hitl_console.core.locks import lock_request
-from hitl_console.core.models import Change, Request, RequestStatus, Risk, Source
-from hitl_console.core.requests import closing, opening
-from hitl_console.core.terms import Terms, demanding
+from hitl_console.core.models import Change, Request, RequestStatus
+from hitl_console.core.requests import closing
 
-# In place of an agent's name.
-AGENT = "(console)"
-_TERMS = Terms(Risk.HIGH, demanding(ADMINS_ONLY), forbid_self_approval=True)
-# Of a longer text, a diff leaves unchanged lines out.
-_SHOWN_WHOLE = 5
+RESTORED = "The database was restored from a copy, and this may have been decided since."
 
 
 class Void(Conflict):
     def __init__(self, request_id: UUID, because: str) -> None:
         super().__init__("change_void", f"This change is void, so nothing was changed. {because}")
         self.request_id, self.because = request_id, because
-
-
-def ask(held: consent.Held) -> Request:
-    """Store the change as a request, unless its author has asked for the very same and that still waits."""
-    author, proposed = held.author, held.proposed
-    call = to_jsonable_python({"name": held.call.name, "arguments": held.call.arguments, "facts": proposed})
-    restores.notice()
-    with transaction():
-        assert author.user_id is not None
-        # The second of a double click waits here.
-        users.lock_user(author.user_id)
-        for earlier in _waiting().filter(subject=proposed.subject, request__owner=author.user_id):
-            if earlier.raw_call["facts"] == call["facts"]:
-                return earlier.request
-        draft = Draft(
-            Source.CHANGE,
-            proposed.summary,
-            _TERMS,
-            evidence=_evidence(proposed),
-            reason="It could loosen control, so it takes a second admin.",
-            allowable=False,
-        )
-        opening.open_request(request := Request(owner_id=author.user_id, agent=AGENT), draft, author)
-        Change.objects.create(
-            request=request,
-            subject=proposed.subject,
-            via=author.via,
-            token_id=author.token_id,
-            raw_call=call,
-        )
-    return request
 
 
 def apply(request: Request, approver: Actor) -> None:
@@ -82,7 +41,7 @@ def apply(request: Request, approver: Actor) -> None:
     actor_for(everyone[approver.user_id or 0], approver.via).require(Role.ADMIN, "Approving a change")
     change = Change.objects.get(pk=request.pk)
     stored = change.raw_call
-    if because := restores.CHANGE_VOID if restores.is_unnoticed() else _why_void(change):
+    if because := RESTORED if copies.is_unnoticed() else _why_void(change):
         raise Void(request.pk, because)
     if stored["name"] not in consent.GUARDED:
         raise Void(request.pk, "It was asked for under another version of the console.")
@@ -114,43 +73,13 @@ def cancelling_void() -> Iterator[None]:
 
 def void_stale(changed: Collection[str] = ()) -> None:
     """End the changes that can no longer be made. `changed` has subjects that have just changed."""
-    for change in _waiting().defer("raw_call", "secret"):
+    for change in waiting().defer("raw_call", "secret"):
         is_overtaken = change.subject.startswith(tuple(changed))
         if because := _why_void(change) or (consent.subject_changed().message if is_overtaken else ""):
             _void(change.pk, because)
 
 
-def collect_secret(*, actor: Actor, request_id: UUID) -> tuple[str, str]:
-    """Give the author what the approval made, and forget it. Returns its name and itself."""
-    actor.require(Role.ADMIN, "Collecting a secret")
-    restores.notice()
-    with transaction():
-        request = lock_request(request_id)
-        if not (change := Change.objects.filter(pk=request_id).first()):
-            raise NotFound("change")
-        if not access.is_author(actor, request):
-            raise Forbidden("not_your_request", "Only whoever asked for a change gets what it made.")
-        actor.require_recent_sign_in("Collecting a secret")
-        if change.secret is None:
-            raise Conflict("no_secret", "There is nothing to collect. A secret is shown only once.")
-        Change.objects.filter(pk=request_id).update(secret=None)
-        record("change.secret_collected", actor, request, {"summary": request.summary})
-    return change.secret_name, change.secret
-
-
-def is_id_of_one(row_id: str) -> bool:
-    return not row_id.isdecimal() and Change.objects.filter(pk=UUID(row_id)).exists()
-
-
-def open_for(actor: Actor) -> QuerySet[Change]:
-    """The changes that wait, and those of the actor's own whose secret they have yet to collect."""
-    actor.require(Role.AUDITOR, "Reading changes")
-    uncollected = Q(secret__isnull=False, request__owner=actor.user_id)
-    found = Change.objects.filter(Q(raw_call__isnull=False) | uncollected).defer("raw_call", "secret")
-    return found.select_related("request__owner").order_by("request__created_at")
-
-
-def _waiting() -> QuerySet[Change]:
+def waiting() -> QuerySet[Change]:
     return Change.objects.filter(raw_call__isnull=False)
 
 
@@ -182,27 +111,3 @@ def _arguments(stored: dict[str, Any]) -> dict[str, Any]:
     readers = {name: TypeAdapter(hint) for name, hint in hints.items() if hint is UUID or is_dataclass(hint)}
     given = stored["arguments"].items()
     return {name: readers[name].validate_python(value) if name in readers else value for name, value in given}
-
-
-def _evidence(proposed: consent.Proposed) -> list[Item]:
-    before, after = _as_text(proposed.before), _as_text(proposed.after)
-    items = [{"type": "diff", "title": "What changes", "before": before, "after": after}]
-    if proposed.remark:
-        items.append({"type": "text", "title": "Before you approve", "text": proposed.remark})
-    if before and after.count("\n") > _SHOWN_WHOLE:
-        items.append({"type": "text", "title": "As it will be", "text": after.rstrip("\n")})
-    return items
-
-
-def _as_text(fields: Mapping[str, Any]) -> str:
-    """A field to a line. A value's further lines are indented, so that none can pass for a field."""
-
-    def shown(value: Any) -> str:
-        if isinstance(value, bool):
-            return "yes" if value else "no"
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        return text.replace("\n", "\n    ")
-
-    return "".join(
-        f"{name}: {shown(value)}\n" for name, value in fields.items() if value not in ("", None, [])
-    )

@@ -9,9 +9,8 @@ from hitl_console.accounts import consent, users
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.base.values import normalized
-from hitl_console.core import access
+from hitl_console.core import access, second_admin
 from hitl_console.core.models import Change, Request
-from hitl_console.core.requests import changes
 
 _READ = "hitl.open_changes"
 
@@ -22,7 +21,7 @@ def about(context: Context, *parts: object) -> dict[str, Any]:
     if not actor.has(Role.AUDITOR):
         return {}
     if _READ not in once:
-        once[_READ] = list(changes.open_for(actor)) if settings.HITL_SECOND_ADMIN else []
+        once[_READ] = list(second_admin.open_for(actor)) if settings.HITL_SECOND_ADMIN else []
     subject = consent.subject_of(*(normalized(str(part)) for part in parts))
     found = [change for change in once[_READ] if change.subject.startswith(subject)]
     return {

@@ -7,9 +7,8 @@ from django.shortcuts import render
 
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
-from hitl_console.core import access
+from hitl_console.core import access, second_admin
 from hitl_console.core.outside import claims
-from hitl_console.core.requests import changes
 from hitl_console.web.decorators import button
 
 
@@ -21,5 +20,5 @@ def withdraw(request: HttpRequest, actor: Actor, request_id: UUID) -> HttpRespon
 @button(Role.ADMIN)
 def collect_secret(request: HttpRequest, actor: Actor, request_id: UUID) -> HttpResponse:
     item = access.get_request(actor, request_id)
-    name, secret = changes.collect_secret(actor=actor, request_id=request_id)
+    name, secret = second_admin.collect_secret(actor=actor, request_id=request_id)
     return render(request, "changes/secret.html", {"item": item, "name": name, "secret": secret})
