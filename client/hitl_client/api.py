@@ -11,7 +11,7 @@ from typing import Any
 from ._schemas import sendable
 from ._shared.changes import in_words
 from .connection import SHORTEST_PAUSE, Connection, Exchange, Json
-from .errors import AlreadyUsed, ConsoleError, Denied, Expired, Withdrawn
+from .errors import AlreadyUsed, ConsoleError, Denied, Expired, NotApproved, Withdrawn
 
 RESULT_CHARACTERS = 100_000
 _POLL_SECONDS = 25  # under the idle limit of common proxies
@@ -47,6 +47,9 @@ class Api(Connection):
         try:
             yield from self.call("POST", f"/{request_id}/start", claim, deadline=deadline)
         except ConsoleError as error:
+            if error.code == "agent_paused":
+                message = "The call was approved but not run, as an admin has paused its agent."
+                raise NotApproved(message, error.code, request_id) from error
             ended = ("request_denied", "request_expired", "request_cancelled")
             if error.code in ("already_started", "approval_void", "denied_by_rule", *ended):
                 require_usable((yield from self.read(request_id, deadline)))

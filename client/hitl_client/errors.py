@@ -1,7 +1,3 @@
-# For callers that cannot wait until an admin resumes their agent.
-PAUSED = "The call was approved but not run, as an admin has paused its agent."
-
-
 class ConsoleError(Exception):
     """The base of every error here. `code` is stable, and is the console's own where it refused."""
 

@@ -99,7 +99,9 @@ class Exchanges:
                 if error.code != "agent_paused":
                     raise
                 if time.monotonic() >= deadline:
-                    raise TimedOut(f"The call was not run. {error}", error.code, ticket.id) from None
+                    raise TimedOut(
+                        f"The call was not run. {error.__cause__}", error.code, ticket.id
+                    ) from None
             yield max(0, min(_PAUSED_SECONDS, deadline - time.monotonic()))
 
     def finish(self, approval: Approval, result: Any, failed: bool) -> Exchange[None]:

@@ -25,33 +25,29 @@ class Routes:
 
     def serve(self, method: str, path: list[str], body: Json, key: str, wait: float) -> tuple[int, Json]:
         with self.changed:
-            try:
-                return self._route(method, path, body, key, wait)
-            finally:
-                self.changed.notify_all()
+            # Those who wait wake once the lock is free, and so see whatever this call changes.
+            self.changed.notify_all()
+            match method, path:
+                case "POST", ["api", "v1", "requests"]:
+                    return 201, self._create(body, key)._reply()
+                case "GET", ["api", "v1", "requests", request_id]:
+                    self._wait(self._find(request_id), wait)
+                case "POST", ["api", "v1", "requests", request_id, "start"]:
+                    self._find(request_id)._start(body.get("claim", ""))
+                case "POST", ["api", "v1", "requests", request_id, "finish"]:
+                    result = body.get("result", "")
+                    text = result if isinstance(result, str) else json.dumps(result)
+                    self._find(request_id)._finish(body.get("status", "succeeded"), text)
+                case "POST", ["api", "v1", "requests", request_id, "cancel"]:
+                    self._find(request_id)._cancel(body.get("reason", ""))
+                case _:
+                    raise Refusal(404, "no_such_route", "The fake console has only the client's routes.")
+            return 200, self._find(request_id)._reply()
 
     def close(self) -> None:
         with self.changed:
             self._is_closed = True
             self.changed.notify_all()
-
-    def _route(self, method: str, path: list[str], body: Json, key: str, wait: float) -> tuple[int, Json]:
-        match method, path:
-            case "POST", ["api", "v1", "requests"]:
-                return 201, self._create(body, key)._reply()
-            case "GET", ["api", "v1", "requests", request_id]:
-                self._wait(request := self._find(request_id), wait)
-            case "POST", ["api", "v1", "requests", request_id, "start"]:
-                (request := self._find(request_id))._start(body.get("claim", ""))
-            case "POST", ["api", "v1", "requests", request_id, "finish"]:
-                result = body.get("result", "")
-                text = result if isinstance(result, str) else json.dumps(result)
-                (request := self._find(request_id))._finish(body.get("status", "succeeded"), text)
-            case "POST", ["api", "v1", "requests", request_id, "cancel"]:
-                (request := self._find(request_id))._cancel(body.get("reason", ""))
-            case _:
-                raise Refusal(404, "no_such_route", "The fake console has only the client's routes.")
-        return 200, request._reply()
 
     def _create(self, body: Json, key: str) -> FakeRequest:
         if fault := fault_in_evidence(body.get("evidence", [])):

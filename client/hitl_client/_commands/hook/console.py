@@ -11,7 +11,7 @@ import httpx
 
 from ...api import Api, remark_on, require_usable, shortened
 from ...connection import after, carry_out
-from ...errors import PAUSED, ConsoleError, NotApproved
+from ...errors import ConsoleError
 from . import diffs, display, state
 from .events import Event, HookError, storable
 from .hosts import Host, Json
@@ -56,12 +56,7 @@ class Approval:
         if request["original_arguments"] is not None:
             edited = request["arguments"]["input"] if self._is_wrapped else request["arguments"]
         state.keep(self._event, state.Started(self.request_id, remark))
-        try:
-            carry_out(self._api.start(self.request_id), self._http)
-        except ConsoleError as error:
-            if error.code == "agent_paused":
-                raise NotApproved(PAUSED, error.code, self.request_id) from None
-            raise
+        carry_out(self._api.start(self.request_id), self._http)
         return self._host.allow(edited, remark)
 
     def withdraw(self, reason: str) -> None:

@@ -13,7 +13,7 @@ import httpx
 
 from ...api import Api, canonical, remark_on, shortened
 from ...connection import LIMITS, Exchange, Json, after, carry_out
-from ...errors import PAUSED, AlreadyUsed, ConsoleError, NotApproved, TimedOut
+from ...errors import AlreadyUsed, ConsoleError, NotApproved, TimedOut
 from ..headlines import headline
 from . import messages
 
@@ -100,16 +100,12 @@ class Approvals:
                 # The same call, made beside this one, took that approval. This one needs its own.
                 self._drop_key(call, key)
                 continue
-            except NotApproved:
+            except NotApproved as refusal:
                 self._drop_key(call, key)
+                if refusal.code == "agent_paused":
+                    # The model is refused, and so has no cause to come back for this approval.
+                    self._run(self._api.abandon(request["id"], str(refusal)))
                 raise
-            except ConsoleError as error:
-                if error.code != "agent_paused":
-                    raise
-                # The model is refused, and so has no cause to come back for this approval.
-                self._drop_key(call, key)
-                self._run(self._api.abandon(request["id"], PAUSED))
-                raise NotApproved(PAUSED, error.code, request["id"]) from None
             self._drop_key(call, key)
             edited = None if request["original_arguments"] is None else request["arguments"]
             return Action(request["id"], call.identity, edited, remark_on(request))
