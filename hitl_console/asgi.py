@@ -16,8 +16,8 @@ _django = get_asgi_application()
 
 # These import models, which needs Django set up.
 from hitl_console import redis_checks  # noqa: E402
-from hitl_console.api.asgi.long_polls import with_long_polls  # noqa: E402
-from hitl_console.api.asgi.thread_pool import with_api_threads  # noqa: E402
+from hitl_console.api.asgi.long_polls import LongPollHandler  # noqa: E402
+from hitl_console.api.asgi.thread_pool import with_threads  # noqa: E402
 from hitl_console.audit import keys  # noqa: E402
 from hitl_console.base import versions  # noqa: E402
 from hitl_console.core import data_keys, restores  # noqa: E402
@@ -42,7 +42,7 @@ with ThreadPoolExecutor(1) as _thread:
 
 application = ProtocolTypeRouter(
     {
-        "http": with_back_pressure(with_long_polls(with_api_threads(_django))),
+        "http": with_back_pressure(with_threads(_django, api=LongPollHandler())),
         # No AuthMiddlewareStack: it reads the session once, and the consumer must notice a later sign-out.
         "websocket": CookieMiddleware(PageConsumer.as_asgi()),
     }

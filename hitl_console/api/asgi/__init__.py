@@ -1,1 +1,1 @@
-"""ASGI middleware that runs API calls on a thread pool and lets long polls wait without a thread."""
+"""ASGI handlers that run API calls on a thread pool and let long polls wait without a thread."""

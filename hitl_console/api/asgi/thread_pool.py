@@ -6,8 +6,10 @@ body, and give a thread to each stream, which a2wsgi keeps after the client has 
 """
 
 import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.core import signals
@@ -15,16 +17,19 @@ from django.core.exceptions import RequestAborted
 from django.core.handlers.asgi import ASGIHandler, ASGIRequest
 from django.http import HttpResponseBase
 
-from hitl_console.api.asgi.types import Application, Receive, Scope, Send
+Scope = dict[str, Any]
+Receive = Callable[[], Awaitable[Any]]
+Send = Callable[[Any], Awaitable[None]]
+Application = Callable[[Any, Receive, Send], Awaitable[None]]
 
 _THREADS = 8
 _INBOX = ("/", "/requests/rows/", "/requests/count/")
 
 
-def with_api_threads(pages: Application) -> Application:
-    """Answer every path under /api/, the pages' decisions and the inbox. Pass all else on to `pages`."""
+def with_threads(pages: Application, api: Application) -> Application:
+    """Answer the inbox. Pass paths under /api/ and the pages' decisions to `api`, all else to `pages`."""
     # The inbox has its own threads, so that slow searches hold up no decision.
-    api, inbox = _PooledHandler("api"), _PooledHandler("inbox")
+    inbox = PooledHandler("inbox")
 
     async def application(scope: Scope, receive: Receive, send: Send) -> None:
         method, path = scope["method"], scope["path"]
@@ -38,12 +43,20 @@ def with_api_threads(pages: Application) -> Application:
     return application
 
 
-async def wait_for_disconnect(receive: Receive) -> None:
+async def until_disconnected(work: Coroutine[Any, Any, None], receive: Receive) -> None:
+    """Cancel the work if the client leaves before it ends."""
+    async with asyncio.TaskGroup() as tasks:
+        working, leaving = tasks.create_task(work), tasks.create_task(_wait_for_disconnect(receive))
+        working.add_done_callback(lambda _: leaving.cancel())
+        leaving.add_done_callback(lambda _: working.cancel())
+
+
+async def _wait_for_disconnect(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
 
 
-class _PooledHandler(ASGIHandler):
+class PooledHandler(ASGIHandler):
     """Runs the middleware and the view in one switch of thread. A stream then holds no thread of the pool."""
 
     # A reply that is in memory already goes in one write.
@@ -55,12 +68,14 @@ class _PooledHandler(ASGIHandler):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with suppress(RequestAborted), await self.read_body(receive) as body:
-            loop = asyncio.get_running_loop()
-            response = await loop.run_in_executor(self._threads, self._respond, ASGIRequest(scope, body))
+            response = await self.respond(ASGIRequest(scope, body))
             if response.streaming:
                 await self._stream(response, receive, send)
             else:
                 await self.send_response(response, send)
+
+    async def respond(self, request: ASGIRequest) -> HttpResponseBase:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self._respond, request)
 
     def _respond(self, request: ASGIRequest) -> HttpResponseBase:
         # These signals make Django check this thread's database connection, and release it.
@@ -74,10 +89,6 @@ class _PooledHandler(ASGIHandler):
         """Send until the stream ends or the client leaves. Its queries get a thread of their own."""
         async with ThreadSensitiveContext():
             try:
-                async with asyncio.TaskGroup() as tasks:
-                    sending = tasks.create_task(self.send_response(response, send))
-                    leaving = tasks.create_task(wait_for_disconnect(receive))
-                    sending.add_done_callback(lambda _: leaving.cancel())
-                    leaving.add_done_callback(lambda _: sending.cancel())
+                await until_disconnected(self.send_response(response, send), receive)
             finally:
                 await sync_to_async(response.close)()
