@@ -87,9 +87,7 @@ def query(
         raise FieldError("columns cannot go with only, defer or join.")
     db = connection()
     condition, values = _condition(model, where, db)
-    reading = (
-        _compiled(model, db.vendor, columns) if columns else _reading(model, db.vendor, only, defer, join)
-    )
+    reading = _reading(model, db.vendor, only, defer, join, columns)
     text = f"{reading.start} WHERE {condition}"
     if order_by:
         text += " ORDER BY " + ", ".join(_order(model, name) for name in order_by.split())
@@ -164,13 +162,7 @@ def search_events(terms: list[str], low: int, high: int, *, newest_first: bool, 
         else:
             start, stop, step = (high, low, -1) if newest_first else (low, high, 1)
             blocks = {"start": start // _BLOCK, "stop": stop // _BLOCK, "step": step}
-            values: dict[str, Any] = {
-                "terms": " ".join(terms),
-                "low": low,
-                "high": high,
-                "limit": limit,
-                **blocks,
-            }
+            values = {"terms": " ".join(terms), "low": low, "high": high, "limit": limit, **blocks}
             cursor.execute(_SEARCH_POSTGRESQL.format(order=order), values)
         return [seq for (seq,) in cursor.fetchall()]
 
@@ -259,47 +251,34 @@ class _Reading(NamedTuple):
     names: list[str]  # the model's own attributes
     joined_names: list[str]
     converters: list[Any]
-    values: Sequence[Any] = ()  # the parameters of `start`
+    values: Sequence[Any]  # the parameters of `start`
 
 
 @cache
-def _reading(model: type[Model], vendor: str, only: str, defer: str, join: str) -> _Reading:
-    db, source = connection(), model._meta.db_table
-    wanted, unwanted = ({_field(model, name) for name in names.split()} for names in (only, defer))
-    own = [
-        field
-        for field in model._meta.concrete_fields
-        if field.primary_key or (field not in unwanted and (not wanted or field in wanted))
-    ]
-    joined: Any = []
+def _reading(
+    model: type[Model], vendor: str, only: str, defer: str, join: str, columns: Callable[[Any], Any] | None
+) -> _Reading:
+    """The ORM composes each choice of columns, once."""
+    db, rows, table = connection(), model._default_manager.order_by(), model._meta.db_table
+    wanted, unwanted = ([_field(model, name).name for name in names.split()] for names in (only, defer))
     if join:
         key = _field(model, join)
         if key.null or not key.is_relation or key.name != join:
             raise FieldError(f"{key} is not a foreign key that every row has, so it cannot be joined.")
-        other = key.related_model._meta
-        source += f" JOIN {other.db_table} ON {other.db_table}.{other.pk.column} = {source}.{key.column}"
-        joined = other.concrete_fields
-    columns = [field.get_col(field.model._meta.db_table) for field in (*own, *joined)]
-    listed = ", ".join(f"{column.alias}." * bool(join) + f'"{column.target.column}"' for column in columns)
-    names, joined_names = ([field.attname for field in fields] for fields in (own, joined))
-    return _Reading(f"SELECT {listed} FROM {source}", names, joined_names, _converters(columns, db))
-
-
-@cache
-def _compiled(model: type[Model], vendor: str, choose: Callable[[Any], Any]) -> _Reading:
-    db = connection()
-    compiler = choose(model._default_manager.order_by()).query.get_compiler(db.alias)
+        rows = rows.select_related(join)
+    rows = columns(rows) if columns else rows.only(*wanted, *join.split()) if wanted else rows
+    compiler = (rows.defer(*unwanted) if unwanted else rows).query.get_compiler(db.alias)
     start, values = compiler.as_sql()
     names = [alias or column.target.attname for column, _, alias in compiler.select]
-    return _Reading(start, names, [], _converters([column for column, *_ in compiler.select], db), values)
-
-
-def _converters(columns: list[Any], db: Any) -> list[Any]:
-    return [
+    own = len(compiler.klass_info["select_fields"]) if join else len(names)
+    converters = [
         (position, column, convert)
-        for position, column in enumerate(columns)
+        for position, (column, *_) in enumerate(compiler.select)
         for convert in db.ops.get_db_converters(column) + column.get_db_converters(db)
     ]
+    # With one table, its name before each column would only make the statement longer.
+    start = start if join or columns else start.replace(f'"{table}".', "")
+    return _Reading(start, names[:own], names[own:], converters, values)
 
 
 def _instances(asked: Query[M], rows: list[Any], db: Any) -> list[M]:
