@@ -5,14 +5,13 @@ rows that may have changed. It can be lost or repeated, so subscribers always re
 """
 
 import asyncio
-import json
 import logging
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
-from dataclasses import dataclass
 
 from django.conf import settings
+from pydantic import BaseModel, ValidationError
 from redis import RedisError
 from redis.asyncio import Redis
 
@@ -24,8 +23,7 @@ logger = logging.getLogger(__name__)
 _RETRY_SECONDS = 1
 
 
-@dataclass(frozen=True)
-class Hint:
+class Hint(BaseModel, frozen=True, coerce_numbers_to_str=True):
     """The ids of the rows that may have changed. They are unchecked text from Redis."""
 
     requests: frozenset[str] = frozenset()
@@ -79,17 +77,11 @@ class HintListener:
 
 
 def _parse(data: bytes) -> Hint:
-    """Read a message from Redis, ignoring any part of it that does not have the expected shape."""
+    """A message that does not have the expected shape names no rows."""
     try:
-        message = json.loads(data)
-    except ValueError:
+        return Hint.model_validate_json(data)
+    except ValidationError:
         return Hint()
-
-    def ids(topic: str) -> frozenset[str]:
-        value = message.get(topic) if isinstance(message, dict) else None
-        return frozenset(map(str, value) if isinstance(value, list) else ())
-
-    return Hint(requests=ids("requests"), runs=ids("runs"), users=ids("users"))
 
 
 listener = HintListener()

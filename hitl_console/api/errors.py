@@ -34,27 +34,25 @@ class ProblemDetails(BaseModel):
 def problem_response(status: int, code: str, detail: str, **members: Any) -> HttpResponse:
     title = HTTPStatus(status).phrase
     body = {"type": "about:blank", "title": title, "status": status, "detail": detail, "code": code}
-    return JsonResponse({**body, "fields": {}, **members}, status=status, content_type=MEDIA_TYPE)
+    response = JsonResponse({**body, "fields": {}, **members}, status=status, content_type=MEDIA_TYPE)
+    if status == 401:
+        response["WWW-Authenticate"] = "Bearer"
+    if "retry_after" in members:
+        response["Retry-After"] = members["retry_after"]
+    return response
 
 
 def handle_exception(request: HttpRequest, error: Any) -> HttpResponse:
     match error:
         case Problem():
-            response = problem_response(
+            return problem_response(
                 error.status, error.code, error.message, fields=error.fields, **error.extra
             )
-            if "retry_after" in error.extra:
-                response["Retry-After"] = error.extra["retry_after"]
-            if error.status == 401:
-                response["WWW-Authenticate"] = "Bearer"
-            return response
         case ValidationError():
             return handle_exception(request, _validation_problem(error.errors))
         case AuthenticationError():
             detail = "Send a token that has not expired or been revoked, as `Authorization: Bearer TOKEN`."
-            response = problem_response(401, "unauthenticated", detail)
-            response["WWW-Authenticate"] = "Bearer"
-            return response
+            return problem_response(401, "unauthenticated", detail)
         case HttpError(__cause__=RecursionError()):
             return handle_exception(request, too_deep())
         case HttpError(__cause__=json.JSONDecodeError() as cause):

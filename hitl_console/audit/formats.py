@@ -1,8 +1,9 @@
 """Rows as CSV or JSON Lines, a piece at a time."""
 
-import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from types import SimpleNamespace
 from typing import Any
 
 from defusedcsv import csv
@@ -24,32 +25,26 @@ _BEFORE_INNER_FORMULA = re.compile(r'[;\t\r\n](?:[^\S\t\r\n]|")*+(?=[-=+@＝＋�
 
 
 def csv_pieces(columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> Iterator[str]:
-    piece = io.StringIO()
-    table = csv.writer(piece, quoting=csv.QUOTE_ALL)
+    # `writerow` returns what its file's `write` does, which is here the line itself.
+    line = csv.writer(SimpleNamespace(write=str), quoting=csv.QUOTE_ALL).writerow
+    lines = (line([_cell(row[name]) for name in columns]) for row in rows)
     # Without the byte order mark, Excel reads UTF-8 as a local code page.
-    piece.write("\ufeff")
-    table.writerow(columns)
-    for row in rows:
-        table.writerow([_cell(row[name]) for name in columns])
-        if piece.tell() >= _PIECE_CHARACTERS:
-            yield _emptied(piece)
-    yield piece.getvalue()
+    return _in_pieces(chain(["\ufeff", line(columns)], lines))
 
 
 def jsonl_pieces(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
-    piece = io.StringIO()
-    for line in map(dump_json, rows):
-        piece.write(f"{line if line.isascii() else line.translate(_LINE_BREAKS)}\n")
-        if piece.tell() >= _PIECE_CHARACTERS:
-            yield _emptied(piece)
-    yield piece.getvalue()
+    lines = map(dump_json, rows)
+    return _in_pieces(f"{line if line.isascii() else line.translate(_LINE_BREAKS)}\n" for line in lines)
 
 
-def _emptied(piece: io.StringIO) -> str:
-    text = piece.getvalue()
-    piece.seek(0)
-    piece.truncate()
-    return text
+def _in_pieces(lines: Iterable[str]) -> Iterator[str]:
+    piece = ""
+    for line in lines:
+        piece += line
+        if len(piece) >= _PIECE_CHARACTERS:
+            yield piece
+            piece = ""
+    yield piece
 
 
 def _cell(value: Any) -> Any:

@@ -21,7 +21,7 @@ from django.db.models import QuerySet
 
 from hitl_console.audit import chain, index, newest
 from hitl_console.audit.models import Entry, Event, Head, UnsealedEvent
-from hitl_console.base import db, sql
+from hitl_console.base import chores, db, sql
 
 logger = logging.getLogger(__name__)
 
@@ -79,17 +79,13 @@ def seal_in_background() -> None:
     global _wanted
     wanted = _wanted = threading.Event()
 
-    def keep_sealing() -> None:
-        while wanted.wait():
-            time.sleep(_GATHER_SECONDS)
-            wanted.clear()
-            try:
-                seal_if_possible()
-            except Exception:
-                logger.exception("Sealing the audit log failed.")
-            db.release_connection()
+    def seal_when_wanted() -> None:
+        wanted.wait()
+        time.sleep(_GATHER_SECONDS)
+        wanted.clear()
+        seal_if_possible()
 
-    threading.Thread(target=keep_sealing, name="sealing", daemon=True).start()
+    chores.every(0, seal_when_wanted)
 
 
 def append(entries: Sequence[Entry], head: Head, only_if: sql.Query[Head] | None = None) -> None:

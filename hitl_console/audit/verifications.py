@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from django.conf import settings
-from django.db import IntegrityError
 
 from hitl_console.audit import query
 from hitl_console.audit.log import Author
 from hitl_console.audit.models import Verification
 from hitl_console.audit.verify import Report, verify
 from hitl_console.base import clock
-from hitl_console.base.db import after_commit, connection, transaction
+from hitl_console.base.db import connection, transaction
 
 logger = logging.getLogger(__name__)
 
@@ -67,19 +66,13 @@ def save(report: Report, author: Author, earlier_head: tuple[int, str] | None) -
 
 def start(author: Author) -> None:
     """Verify in a thread, as a large log takes minutes. Does nothing if a verification is under way."""
-    try:
-        with transaction():
-            Verification.objects.filter(running=True, at__lt=clock.now() - _LOST_AFTER).delete()
-            if not Verification.objects.filter(running=True).exists():
-                claim = Verification.objects.create(actor=author.name, running=True, at=clock.now())
-                after_commit(_start_thread, (claim.pk, author))
-    except IntegrityError:
-        pass  # Someone else started one at the same moment.
-
-
-def _start_thread(claims: list[tuple[int, Author]]) -> None:
-    [claim] = claims
-    threading.Thread(target=_verify, args=claim, name="verification", daemon=True).start()
+    with transaction():
+        Verification.objects.filter(running=True, at__lt=clock.now() - _LOST_AFTER).delete()
+        claim, is_new = Verification.objects.get_or_create(
+            {"actor": author.name, "at": clock.now()}, running=True
+        )
+    if is_new:
+        threading.Thread(target=_verify, args=[claim.pk, author], name="verification", daemon=True).start()
 
 
 def _verify(claim_id: int, author: Author) -> None:

@@ -2,7 +2,6 @@
 
 from base64 import urlsafe_b64encode
 from functools import cache
-from typing import NamedTuple
 
 from cryptography.fernet import Fernet, InvalidToken
 from cryptography.hazmat.primitives.hashes import SHA256
@@ -30,18 +29,13 @@ class Unreadable(DatabaseError):
     """This process lacks a data key that it needs. As a fault of the database, it never fails a run."""
 
 
-class _Key(NamedTuple):
-    id: str
-    fernet: Fernet
-
-
 def encrypt(text: str) -> str:
     if text in EMPTY:
         return text
     if not settings.HITL_DATA_KEYS:
         raise Unreadable(NEEDS_KEY)
-    key = _key(settings.HITL_DATA_KEYS[0])
-    return start_for(key.id) + key.fernet.encrypt(text.encode()).decode()
+    key_id, fernet = _key(settings.HITL_DATA_KEYS[0])
+    return start_for(key_id) + fernet.encrypt(text.encode()).decode()
 
 
 def decrypt(stored: str) -> str:
@@ -98,9 +92,9 @@ def _keys(*secrets: str) -> dict[str, Fernet]:
 
 
 @cache
-def _key(secret: str) -> _Key:
+def _key(secret: str) -> tuple[str, Fernet]:
     def derived(purpose: bytes, length: int) -> bytes:
         return HKDF(SHA256(), length, salt=None, info=purpose).derive(secret.encode())
 
     fernet = Fernet(urlsafe_b64encode(derived(b"hitl data key", 32)))
-    return _Key(derived(b"hitl data key id", 4).hex(), fernet)
+    return derived(b"hitl data key id", 4).hex(), fernet

@@ -1,27 +1,20 @@
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.db import models
 
 from hitl_console.base import encryption
 from hitl_console.base.values import dump_json, storable
 
-if TYPE_CHECKING:
-    _TextField = models.TextField[Any, Any]
-    _AnyField = models.Field[Any, Any]
-else:
-    _TextField = models.TextField
-    _AnyField = models.Field
 
-
-class SafeText(_TextField):
+class SafeText(models.TextField):
     """Text from a model or a tool, which may hold characters that a database refuses."""
 
     def get_prep_value(self, value: Any) -> Any:
         return None if value is None else storable(str(value))
 
 
-class ExactJson(_AnyField):
+class ExactJson(models.Field):
     """JSON kept as text: PostgreSQL's jsonb reorders keys, rewrites numbers and refuses NUL."""
 
     def get_internal_type(self) -> str:
@@ -37,7 +30,7 @@ class ExactJson(_AnyField):
         return None if value is None else json.loads(value)
 
 
-class Encrypted(_AnyField):
+class Encrypted(models.Field):
     """Encrypted when it is saved. So no query can match it, unless it is empty."""
 
     def get_db_prep_save(self, value: Any, connection: Any) -> Any:

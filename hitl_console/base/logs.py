@@ -16,18 +16,12 @@ run_id: ContextVar[str] = ContextVar("run_id", default="")
 secrets: ContextVar[Callable[[], Secrets]] = ContextVar("secrets", default=Secrets)
 
 
-class RunIdFilter(logging.Filter):
+class LineFormatter(logging.Formatter):
     """Puts the current run's id on every line, including those of a developer's own tools."""
 
-    def filter(self, record: logging.LogRecord) -> bool:
-        record.run = f" run={run_id.get()}" if run_id.get() else ""
-        return True
-
-
-class MaskingFormatter(logging.Formatter):
-    """For a process that none of our commands started, such as another ASGI server."""
-
     def format(self, record: logging.LogRecord) -> str:
+        record.run = f" run={run_id.get()}" if run_id.get() else ""
+        # For a process that none of our commands started, such as another ASGI server.
         return masked(super().format(record))
 
 

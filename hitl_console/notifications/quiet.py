@@ -1,11 +1,9 @@
 """Keeping addresses out of the HTTP libraries' logs, which quote paths and replies. Tools keep theirs."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 
-_is_quiet = ContextVar("is_quiet", default=False)
+is_quiet = ContextVar("is_quiet", default=False)
 
 HTTP_LOGGERS = (
     "httpcore.http11",
@@ -15,13 +13,4 @@ HTTP_LOGGERS = (
     "urllib3.util.retry",
 )
 for _name in HTTP_LOGGERS:
-    logging.getLogger(_name).addFilter(lambda _: not _is_quiet.get())
-
-
-@contextmanager
-def quiet_http_logs() -> Iterator[None]:
-    token = _is_quiet.set(True)
-    try:
-        yield
-    finally:
-        _is_quiet.reset(token)
+    logging.getLogger(_name).addFilter(lambda _: not is_quiet.get())

@@ -15,11 +15,12 @@ from django.db.models import Case, F, Max, Min, Q, QuerySet, Value, When
 from hitl_console.accounts.actors import SYSTEM
 from hitl_console.audit import log
 from hitl_console.base import clock
+from hitl_console.base.context import setting
 from hitl_console.base.db import release_connection, transaction
 from hitl_console.notifications import channels, messages, webhooks
 from hitl_console.notifications.failures import SendFailed
 from hitl_console.notifications.models import Delivery, DeliveryState, Destination, Medium, Topic
-from hitl_console.notifications.quiet import quiet_http_logs
+from hitl_console.notifications.quiet import is_quiet
 from hitl_console.notifications.retries import back_off
 from hitl_console.notifications.slack import posting
 
@@ -76,7 +77,7 @@ def attempt(destination: Destination, send: _Send) -> SendFailed | None:
     """Why the send failed, or nothing."""
     release_connection()
     try:
-        with quiet_http_logs():
+        with setting(is_quiet, True):
             send()
     except SendFailed as known:
         failure = known

@@ -77,14 +77,13 @@ CACHES = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "filters": {"run": {"()": "hitl_console.base.logs.RunIdFilter"}},
     "formatters": {
         "line": {
-            "class": "hitl_console.base.logs.MaskingFormatter",
+            "class": "hitl_console.base.logs.LineFormatter",
             "format": "%(asctime)s %(levelname)s %(name)s%(run)s %(message)s",
         }
     },
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line", "filters": ["run"]}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "hitl_console": {"level": env.text("HITL_LOG_LEVEL", "INFO").upper()},

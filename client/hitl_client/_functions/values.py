@@ -15,8 +15,6 @@ from ..api import shortened
 from ..shapes import Json, Ticket
 from .parts import everything_in, field_names, is_record, parts, places
 
-_NOT_FINITE = {"inf": "Infinity", "-inf": "-Infinity", "nan": "NaN"}
-
 
 def as_json(values: Mapping[str, Any]) -> Json:
     converted = {}
@@ -36,19 +34,13 @@ def as_json(values: Mapping[str, Any]) -> Json:
 
 def default_as_json(value: Any) -> Any:
     """The caller did not choose a default, so one that JSON lacks is described, and not refused."""
-    with suppress(TypeError, RecursionError):
-        if can_be_sent(shown := _spelled(as_json({"default": value})["default"])):
+    with suppress(TypeError, ValueError, RecursionError):
+        # Infinity and NaN come back as those words.
+        shown = json.loads(json.dumps(as_json({"default": value})["default"]), parse_constant=str)
+        if can_be_sent(shown):
             return shown
     text = repr(value) if isinstance(value, str | bytes) else f"{type(value).__name__} object"
     return f"<Python: {text[:200]}{'…' if len(text) > 200 else ''}>"
-
-
-def _spelled(shown: Any) -> Any:
-    if isinstance(shown, dict):
-        return {name: _spelled(item) for name, item in shown.items()}
-    if isinstance(shown, list):
-        return [_spelled(item) for item in shown]
-    return _NOT_FINITE.get(str(shown), shown) if isinstance(shown, float) else shown
 
 
 def json_form(value: Any) -> Any:

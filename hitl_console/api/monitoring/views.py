@@ -14,9 +14,9 @@ from ninja.errors import AuthenticationError
 from prometheus_client.exposition import choose_encoder
 
 from hitl_console import redis_checks
-from hitl_console.accounts import tokens
 from hitl_console.accounts.models import Role
 from hitl_console.api import errors
+from hitl_console.api.common.auth import Token
 from hitl_console.api.monitoring.metrics import DatabaseCollector
 from hitl_console.base import storage, versions
 from hitl_console.base.errors import Problem
@@ -48,11 +48,9 @@ def readiness(request: HttpRequest) -> HttpResponse:
 @require_safe
 @never_cache
 def metrics(request: HttpRequest) -> HttpResponse:
-    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     encode, content_type = choose_encoder(request.headers.get("Accept", ""))
     try:
-        actor = tokens.authenticate(secret) if scheme.lower() == "bearer" else None
-        if actor is None:
+        if (actor := Token()(request)) is None:
             raise AuthenticationError
         actor.require(Role.AUDITOR, "Reading metrics")
         return HttpResponse(encode(DatabaseCollector()), content_type=content_type)

@@ -6,9 +6,24 @@ import warnings
 from collections.abc import Iterator
 from functools import cache
 
+from django.utils.module_loading import import_string
+
 from hitl_console.base.secrecy import shapes
 from hitl_console.base.secrecy.shapes import Span
 
+# The detectors of detect-secrets whose patterns each match the start of a token.
+_DETECTORS = (
+    "discord.DiscordBotTokenDetector",
+    "github_token.GitHubTokenDetector",
+    "gitlab_token.GitLabTokenDetector",
+    "jwt.JwtTokenDetector",
+    "mailchimp.MailchimpDetector",
+    "openai.OpenAIDetector",
+    "pypi_token.PypiTokenDetector",
+    "sendgrid.SendGridDetector",
+    "square_oauth.SquareOAuthDetector",
+    "stripe.StripeDetector",
+)
 # What detect-secrets lacks: OpenAI, Anthropic, Stripe, Google, GitHub, Slack, Hugging Face, npm, Groq, xAI,
 # webhooks' signing keys and our own tokens.
 _MORE_TOKENS = (
@@ -84,40 +99,14 @@ def _url_passwords(text: str, is_output: bool) -> Iterator[Span]:
 def _patterns() -> dict[str, re.Pattern[str]]:
     """Only the library's patterns are used. Its scanner guesses from entropy, and can call the providers."""
     show_warning = warnings.showwarning
-    from detect_secrets.plugins import (
-        aws,
-        discord,
-        github_token,
-        gitlab_token,
-        jwt,
-        mailchimp,
-        openai,
-        pypi_token,
-        sendgrid,
-        slack,
-        square_oauth,
-        stripe,
-        telegram_token,
-        twilio,
-    )
+    from detect_secrets.plugins import aws, slack, telegram_token, twilio
 
     # Importing it sends all warnings to the log.
     if warnings.showwarning is not show_warning:
         logging.captureWarnings(False)
     slack_token, slack_webhook = slack.SlackDetector.denylist
-    starts = [
-        slack_token,
-        *discord.DiscordBotTokenDetector.denylist,
-        *github_token.GitHubTokenDetector.denylist,
-        *gitlab_token.GitLabTokenDetector.denylist,
-        *jwt.JwtTokenDetector.denylist,
-        *mailchimp.MailchimpDetector.denylist,
-        *openai.OpenAIDetector.denylist,
-        *pypi_token.PypiTokenDetector.denylist,
-        *sendgrid.SendGridDetector.denylist,
-        *square_oauth.SquareOAuthDetector.denylist,
-        *stripe.StripeDetector.denylist,
-    ]
+    detectors = [import_string(f"detect_secrets.plugins.{name}") for name in _DETECTORS]
+    starts = [slack_token, *(each for detector in detectors for each in detector.denylist)]
     # A longer word that starts like one of these is more likely a name. Twilio's first is an account's id.
     whole = [aws.AWSKeyDetector.denylist[0], twilio.TwilioKeyDetector.denylist[1]]
     tokens = [*(each.pattern for each in starts), *(f"{each.pattern}$" for each in whole), *_MORE_TOKENS]
