@@ -1,4 +1,5 @@
 import errno
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
@@ -10,6 +11,16 @@ from hitl_console.base import db, storage, versions
 from hitl_console.base.encryption import Unreadable
 from hitl_console.base.errors import Problem
 from hitl_console.core import restores
+
+
+def require_tables() -> None:
+    applied = versions.applied_migrations()
+    if not applied:
+        raise CommandError(
+            "The database is empty. Run `hitl-console migrate` or `up` first, or set HITL_DATA_DIR."
+        )
+    if versions.own_migrations() - applied:
+        raise CommandError("The database is from an older version. Run `hitl-console migrate` first.")
 
 
 class ConsoleCommand(BaseCommand):
@@ -25,25 +36,15 @@ class ConsoleCommand(BaseCommand):
         "--no-color",
         "--force-color",
     }
-    needs_tables = True
-
-    def needs_audit_key(self, options: dict[str, Any]) -> bool:
-        return self.needs_tables
-
-    def looks_for_restore(self, options: dict[str, Any]) -> bool:
-        """False for a command that only reads, since someone may run it to check a backup."""
-        return self.needs_tables
+    # Called in this order before the command. Each may refuse it.
+    preparations: Sequence[Callable[[], object]] = (require_tables, keys.require, restores.notice)
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
             _require_server()
             versions.refuse_newer()
-            if self.needs_tables:
-                _require_tables()
-            if self.needs_audit_key(options):
-                keys.require()
-            if self.looks_for_restore(options):
-                restores.notice()
+            for prepare in self.preparations:
+                prepare()
             return super().execute(*args, **options)
         except Problem as problem:
             raise CommandError(problem.message) from None
@@ -67,16 +68,6 @@ def _require_server() -> None:
     if db.connection().vendor != "sqlite":
         connections[db.alias_for_leases()].ensure_connection()
         connections[db.alias_for_leases()].close()
-
-
-def _require_tables() -> None:
-    applied = versions.applied_migrations()
-    if not applied:
-        raise CommandError(
-            "The database is empty. Run `hitl-console migrate` or `up` first, or set HITL_DATA_DIR."
-        )
-    if versions.own_migrations() - applied:
-        raise CommandError("The database is from an older version. Run `hitl-console migrate` first.")
 
 
 def comma_separated(values: list[str]) -> list[str]:

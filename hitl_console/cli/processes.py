@@ -5,7 +5,6 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +12,6 @@ from typing import Self
 
 from django.core.management import CommandError
 
-_SUPERVISED = "HITL_SUPERVISED"
 _POLL_SECONDS = 0.05
 
 
@@ -62,17 +60,15 @@ class Processes:
             # A session of its own, so that Ctrl-C reaches only us and we stop the children in order.
             child = subprocess.Popen(
                 command,
-                env={**os.environ, **env, _SUPERVISED: str(os.getpid())},
+                env={**os.environ, **env},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
             )
         self._children[name] = (child, log)
-
-    def stop_if_we_are_killed(self, name: str) -> None:
-        """For a child that cannot call `stop_with_supervisor`. A shell waits for our pipe to close."""
-        script = f"read line; kill {self._children[name][0].pid}"
+        # No child may outlive us, even if we are killed. So a shell waits for our pipe to close.
+        script = f"read line; kill {child.pid}"
         self._guards.append(
             subprocess.Popen(["/bin/sh", "-c", script], stdin=subprocess.PIPE, start_new_session=True)
         )
@@ -98,19 +94,6 @@ class Processes:
 
 def own_command(*arguments: str) -> list[str]:
     return [sys.executable, "-P", "-m", "hitl_console", *arguments]
-
-
-def stop_with_supervisor() -> None:
-    """A killed `up` must not leave a server on its port."""
-    if not (supervisor := os.environ.pop(_SUPERVISED, "")):
-        return
-
-    def watch() -> None:
-        while os.getppid() == int(supervisor):
-            time.sleep(0.2)
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def require_free_port(host: str, port: int) -> None:

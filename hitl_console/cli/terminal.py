@@ -6,6 +6,7 @@ import select
 import sys
 import termios
 import time
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 from uuid import UUID
@@ -20,6 +21,7 @@ from hitl_console.core import access, evidence
 from hitl_console.core.models import Kind, Request, Run
 from hitl_console.core.requests import deciding, revealing, teamwork, warnings
 from hitl_console.core.runs import catalogue, delays
+from hitl_console.web.forms.schema_fields import unwrap_schema
 
 _POLL_SECONDS = 0.2
 _UNSEEN = regex.compile(r"[[\p{C}\p{Default_Ignorable_Code_Point}\p{Zl}\p{Zp}\u2800]--[\n\t]]", regex.V1)
@@ -75,11 +77,7 @@ class Terminal:
         self.say(f"\n{request.summary}")
         if request.kind != Kind.QUESTION:
             self.say(f"  {request.call_name}, {request.risk} risk. {request.reason}")
-        for name, value in request.arguments.items():
-            mark = " (left out: the default)" if name in request.left_out else ""
-            self.say(f"  {name}: {json.dumps(value, ensure_ascii=False)}{mark}")
-        for line in request.preview.splitlines():
-            self.say(f"  | {line}")
+        self._show(request.arguments, request.preview, request.left_out)
         if captions := [evidence.caption_of(item) for item in evidence.items_of(request)]:
             self.say(f"Its page shows evidence ({'; '.join(captions)}): {page}")
         if places := revealing.concealed_in(request).places:
@@ -92,6 +90,13 @@ class Terminal:
             self.say(f"{refusal.message} {elsewhere}")
         else:
             self._take_decision(request, elsewhere)
+
+    def _show(self, arguments: dict[str, Any], text: str, left_out: Container[str] = ()) -> None:
+        for name, value in arguments.items():
+            mark = " (left out: the default)" if name in left_out else ""
+            self.say(f"  {name}: {json.dumps(value, ensure_ascii=False)}{mark}")
+        for line in text.splitlines():
+            self.say(f"  | {line}")
 
     def _warn(self, request: Request, edited: dict[str, Any] | None = None) -> bool:
         """Print the warnings that are new, and say whether there were any."""
@@ -141,10 +146,7 @@ class Terminal:
 
     def _reveal(self, request: Request) -> None:
         seen = revealing.reveal(actor=self._actor, request_id=request.pk)
-        for name, value in seen.arguments.items():
-            self.say(f"  {name}: {json.dumps(value, ensure_ascii=False)}")
-        for line in "\n".join(filter(None, (seen.summary, seen.preview))).splitlines():
-            self.say(f"  | {line}")
+        self._show(seen.arguments, "\n".join(filter(None, (seen.summary, seen.preview))))
         for item in seen.evidence:
             self.say(f"  | {json.dumps(item, ensure_ascii=False)}")
         self._warn(request)
@@ -188,11 +190,7 @@ class Terminal:
         }
 
     def _field(self, request: Request, name: str, schema: dict[str, Any], *, required: bool) -> Any:
-        options = [option for option in schema.get("anyOf", [schema]) if option.get("type") != "null"]
-        if len(options) == 1:
-            schema = request.schema.get("$defs", {}).get(
-                options[0].get("$ref", "").rpartition("/")[2], options[0]
-            )
+        schema, _ = unwrap_schema(schema, request.schema)
         kind, choices = schema.get("type"), schema.get("enum", [])
         for number, choice in enumerate(choices, 1):
             self.say(f"  {number}. {choice}")

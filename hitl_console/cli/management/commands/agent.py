@@ -11,9 +11,8 @@ class Command(ConsoleCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         verbs = parser.add_subparsers(dest="verb", required=True)
-        verbs.add_parser("pause", help="stop its runs before their next model or tool call").add_argument(
-            "name"
-        )
+        pause = verbs.add_parser("pause", help="stop its runs before their next model or tool call")
+        pause.add_argument("name")
         verbs.add_parser("resume", help="let its runs go on").add_argument("name")
 
     def handle(self, *, verb: str, name: str, **_: Any) -> None:

@@ -12,7 +12,7 @@ from django.db import DatabaseError
 from hitl_console.accounts.actors import SHELL
 from hitl_console.audit import export, formats, keys, query, verifications
 from hitl_console.audit.verify import verify
-from hitl_console.cli.base import ConsoleCommand
+from hitl_console.cli.base import ConsoleCommand, require_tables
 from hitl_console.core.history import export as decisions_export
 from hitl_console.core.history.query import ACTIONS, STATUSES, DecisionFilter, matching
 from hitl_console.core.models import Kind
@@ -20,6 +20,8 @@ from hitl_console.core.models import Kind
 
 class Command(ConsoleCommand):
     help = "Verify or export the history."
+    # It does not look for a restore, since someone may run it to check a backup.
+    preparations = (require_tables,)
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         tasks = parser.add_subparsers(dest="task", required=True)
@@ -38,14 +40,9 @@ class Command(ConsoleCommand):
             "replace-lost-key", help="Go on with a new audit key, if the old one is lost for good."
         )
 
-    def needs_audit_key(self, options: dict[str, Any]) -> bool:
-        return options["task"] == "verify"
-
-    def looks_for_restore(self, options: dict[str, Any]) -> bool:
-        return False
-
     def handle(self, *args: Any, **options: Any) -> None:
         if options["task"] == "verify":
+            keys.require()
             self._verify(options["head"] or verifications.head_to_reach())
         elif options["task"] == "replace-lost-key":
             keys.replace_lost(SHELL)

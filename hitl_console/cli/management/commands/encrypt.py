@@ -6,14 +6,16 @@ from django.conf import settings
 from django.core.management import CommandError
 from django.template.defaultfilters import pluralize
 
+from hitl_console.audit import keys
 from hitl_console.base import encryption
 from hitl_console.cli import encrypting
-from hitl_console.cli.base import ConsoleCommand
-from hitl_console.core import data_keys
+from hitl_console.cli.base import ConsoleCommand, require_tables
+from hitl_console.core import data_keys, restores
 
 
 class Command(ConsoleCommand):
     help = "Encrypt what is stored plain or with an older key. Safe while the console runs, and to interrupt."
+    preparations = (require_tables, keys.require)
     _reported_at = 0.0
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -23,13 +25,12 @@ class Command(ConsoleCommand):
             "--check", action="store_true", help="only check the keys, and count what is to do"
         )
 
-    def looks_for_restore(self, options: dict[str, Any]) -> bool:
-        return not options["check"]
-
     def handle(self, *, new_key: bool, check: bool, **_: Any) -> None:
         if check:
             self._check_keys()
             return
+        # Not for --check, which someone may run on a backup.
+        restores.notice()
         if new_key:
             self._add_key()
         if not settings.HITL_DATA_KEYS:

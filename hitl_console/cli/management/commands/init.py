@@ -12,7 +12,7 @@ _STARTER = Path(__file__).parents[2] / "starter"
 
 class Command(ConsoleCommand):
     help = "Write a starter agents/ folder with one gated tool and its test."
-    needs_tables = False
+    preparations = ()
 
     def handle(self, **_: Any) -> None:
         folder = Path("agents")

@@ -11,7 +11,7 @@ from hitl_console.core import restores
 
 class Command(ConsoleCommand, migrate.Command):
     help = "Create the database's tables, or bring them up to this version."
-    needs_tables = False
+    preparations = ()
 
     def handle(self, *args: Any, **options: Any) -> None:
         super().handle(*args, **options)

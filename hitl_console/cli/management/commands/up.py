@@ -13,6 +13,7 @@ from hitl_console import redis_checks
 from hitl_console.accounts import users
 from hitl_console.accounts.actors import SHELL
 from hitl_console.accounts.models import Role, User
+from hitl_console.audit import keys
 from hitl_console.base import clock, environment
 from hitl_console.cli import encrypting, processes, redis_server
 from hitl_console.cli.base import ConsoleCommand
@@ -22,10 +23,7 @@ from hitl_console.core.runs import catalogue
 
 class Command(ConsoleCommand):
     help = "Migrate, then run Redis, the web server and a worker on this machine."
-    needs_tables = False
-
-    def needs_audit_key(self, options: dict[str, Any]) -> bool:
-        return True
+    preparations = (keys.require,)
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--port", type=int, default=8000, help="default: %(default)s")
@@ -99,7 +97,6 @@ class Command(ConsoleCommand):
             children.start(
                 "Redis server", redis_server.command_for(url, folder), {}, log=folder / "redis.log"
             )
-            children.stop_if_we_are_killed("Redis server")
             children.watch(lambda: not redis_server.fault_of(url))
             settings.HITL_REDIS_URL = addresses["redis_url"] = url
         draft = folder / "addresses.tmp"

@@ -20,7 +20,6 @@ class Command(ConsoleCommand):
         processes.require_free_port(host, port)
         if not environment.text("HITL_BASE_URL"):
             settings.HITL_BASE_URL = f"http://127.0.0.1:{port}"
-        processes.stop_with_supervisor()
         # Importing Daphne installs Twisted's reactor, which other commands must not get.
         from hitl_console.cli import web_server
 

@@ -5,7 +5,7 @@ from django.conf import settings
 from django.core.management import CommandError
 
 from hitl_console import redis_checks
-from hitl_console.cli import processes, redis_server
+from hitl_console.cli import redis_server
 from hitl_console.cli.base import ConsoleCommand
 from hitl_console.core import data_keys
 
@@ -22,7 +22,6 @@ class Command(ConsoleCommand):
         data_keys.require_for_writing()
         redis_server.require_url(settings.HITL_REDIS_URL)
         redis_checks.require_usable()
-        processes.stop_with_supervisor()
         # Late, so that --help does not wait for Griptape.
         from hitl_console.griptape.patches.hooks import HookError
         from hitl_console.worker.service import WorkerService
