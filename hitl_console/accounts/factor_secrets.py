@@ -11,22 +11,13 @@ _SECRETS = {Authenticator.Type.TOTP: "secret", Authenticator.Type.RECOVERY_CODES
 
 def reencrypt_secrets() -> int:
     """Encrypt with the first key each secret that is plain or under another. Returns how many changed."""
-    return sum(
-        map(_encrypt_again, Authenticator.objects.filter(type__in=_SECRETS).values_list("pk", flat=True))
-    )
+    return sum(_encrypt_again(each.pk) for each in Authenticator.objects.filter(type__in=_SECRETS))
 
 
-def uses_key(key_id: str) -> bool:
-    return any(secret.startswith(encryption.start_for(key_id)) for secret in _stored_secrets())
-
-
-def count_pending() -> int:
-    current = encryption.start_for(encryption.current_key_id())
-    return sum(not secret.startswith(current) for secret in _stored_secrets())
-
-
-def _stored_secrets() -> list[str]:
-    return [each.data[_SECRETS[each.type]] for each in Authenticator.objects.filter(type__in=_SECRETS)]
+def are_under(key_id: str) -> list[bool]:
+    """For each secret, whether this key encrypts it."""
+    holders = Authenticator.objects.filter(type__in=_SECRETS)
+    return [each.data[_SECRETS[each.type]].startswith(encryption.start_for(key_id)) for each in holders]
 
 
 def _encrypt_again(authenticator_id: int) -> bool:

@@ -66,7 +66,7 @@ def encrypt_all(progress: Progress) -> int:
 def count_pending() -> int:
     """The rows that are stored plain, or with another key than the first."""
     rows = sum(_not_current(model, names).count() for model, names in _encrypted_columns().items())
-    return rows + factor_secrets.count_pending()
+    return rows + factor_secrets.are_under(encryption.current_key_id()).count(False)
 
 
 def _encrypted_columns() -> dict[Any, list[str]]:
@@ -84,7 +84,7 @@ def _require_keys_of_stored_values() -> None:
             model.objects.filter(Q(*(_starts_with(name, key_id) for name in names), _connector=Q.OR))
             for model, names in _encrypted_columns().items()
         )
-        if any(rows.exists() for rows in uses) or factor_secrets.uses_key(key_id):
+        if any(rows.exists() for rows in uses) or any(factor_secrets.are_under(key_id)):
             raise encryption.Unreadable(encryption.why_key_is_missing(key_id))
 
 

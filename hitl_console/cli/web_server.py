@@ -6,16 +6,18 @@ it drops every reply, but waits for the views however long they take.
 
 import asyncio
 import gc
-import json
 import os
 import time
 from typing import Any, NoReturn
 
 from daphne import http_protocol
 from daphne.server import Server
+from django.core.exceptions import RequestDataTooBig
+from django.http import HttpRequest
 from twisted.internet.defer import Deferred
 from twisted.internet.endpoints import quoteStringArgument
 
+from hitl_console.api.errors import handle_exception
 from hitl_console.audit import sealing
 from hitl_console.base import limits, stalls, storage
 
@@ -23,16 +25,7 @@ from hitl_console.base import limits, stalls, storage
 # that is still sending would see a reset instead of the 413.
 _DISCARDED_BYTES = 32 * limits.BODY_BYTES
 _STOPPING_SECONDS = 2
-_REFUSAL = json.dumps(
-    {
-        "type": "about:blank",
-        "title": "Content Too Large",
-        "status": 413,
-        "code": "body_too_large",
-        "fields": {},
-        "detail": "The request's body is over the limit of 2 MiB.",
-    }
-).encode()
+_REFUSAL = handle_exception(HttpRequest(), RequestDataTooBig()).content
 
 
 class _LimitedRequest(http_protocol.WebRequest):

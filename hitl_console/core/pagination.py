@@ -15,12 +15,18 @@ from uuid import UUID
 from django.core.signing import BadSignature, Signer
 from django.db.models import Model, QuerySet
 
+from hitl_console.base.errors import Invalid, invalid_field
+
 _Row = TypeVar("_Row", bound=Model)
 _PLAIN_TIME_FORMAT = "%Y%m%dT%H%M%S.%fZ"
 
 
 class InvalidCursor(ValueError):
-    """The text is not a cursor for this list."""
+    """The text is not a signed cursor for this list."""
+
+
+def damaged_link() -> Invalid:
+    return invalid_field("after", "This link to a later page is damaged. Start from the first.")
 
 
 class Position(NamedTuple):
@@ -39,7 +45,7 @@ class Position(NamedTuple):
         try:
             return cls(datetime.strptime(time, _PLAIN_TIME_FORMAT).replace(tzinfo=UTC), str(UUID(row_id)))
         except ValueError:
-            raise InvalidCursor from None
+            raise damaged_link() from None
 
     def to_signed_cursor(self, model: type[Model]) -> str:
         return sign_cursor([self.time.isoformat(), self.id], model)

@@ -6,7 +6,6 @@ from http import HTTPStatus
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
-from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.deprecation import MiddlewareMixin
 from django.views import defaults
@@ -56,31 +55,29 @@ class WrongMethodPage(MiddlewareMixin):
 def server_error(request: HttpRequest) -> HttpResponse:
     """Django calls this while it handles any uncaught error, whether from a view or from middleware."""
     if isinstance(sys.exception(), encryption.Unreadable):
-        return _unavailable(request, "This cannot be read", Problem("data_unreadable", encryption.UNREADABLE))
+        return _unavailable(request, "This cannot be read", "data_unreadable", encryption.UNREADABLE)
     fault = storage.fault_behind(sys.exception())
     return _cannot_save(request, fault) if fault else defaults.server_error(request)
 
 
 def too_many_attempts(request: HttpRequest) -> HttpResponse:
     """The sign-in limit also refuses when it cannot store its count."""
-    fault = storage.current_fault()
-    if fault:
+    if fault := storage.current_fault():
         return _cannot_save(request, fault)
     return render(request, "429.html", {"ways_on": ways_on(request)}, status=429)
 
 
 def _cannot_save(request: HttpRequest, fault: str) -> HttpResponse:
-    problem = Problem("database_unavailable", storage.MESSAGES[fault])
-    return _unavailable(request, "Nothing can be saved", problem)
+    return _unavailable(request, "Nothing can be saved", "database_unavailable", storage.MESSAGES[fault])
 
 
-def _unavailable(request: HttpRequest, title: str, problem: Problem) -> HttpResponse:
+def _unavailable(request: HttpRequest, title: str, code: str, message: str) -> HttpResponse:
+    problem = Problem(code, message)
     problem.status = 503
     if is_fetch(request):
         return problem_page(request, problem)
     # Without the request, as the sidebar would need the database.
-    page = render_to_string("problem.html", {"title": title, "problem": problem})
-    return HttpResponse(page, status=problem.status)
+    return render(None, "problem.html", {"title": title, "problem": problem}, status=problem.status)
 
 
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:

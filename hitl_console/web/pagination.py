@@ -7,9 +7,8 @@ from urllib.parse import urlencode
 
 from django.db.models import QuerySet
 
-from hitl_console.base.errors import invalid_field
 from hitl_console.core.models import Request, Run
-from hitl_console.core.pagination import InvalidCursor, Position, paginate, start_of_previous_page
+from hitl_console.core.pagination import Position, paginate, start_of_previous_page
 
 PAGE_ROWS = 50
 _Row = TypeVar("_Row", Request, Run)
@@ -23,18 +22,18 @@ class Page(Generic[_Row]):
     later: str
 
 
+def address(path: str, query: Mapping[str, str]) -> str:
+    return f"{path}?{urlencode({name: value for name, value in query.items() if value})}".rstrip("?")
+
+
 def get_page(
     rows: QuerySet[_Row], path: str, query: Mapping[str, str], *, newest_first: bool, by: str = "created_at"
 ) -> Page[_Row]:
     """Return the page that `query` asks for. Its links keep the query's other parameters."""
-    try:
-        after = Position.from_plain_cursor(query["after"]) if query.get("after") else None
-    except InvalidCursor:
-        raise invalid_field("after", "This link to a later page is damaged. Start from the first.") from None
+    after = Position.from_plain_cursor(query["after"]) if query.get("after") else None
 
     def link(start: Position | None) -> str:
-        wanted = {**query, "after": start.to_plain_cursor() if start else ""}
-        return f"{path}?{urlencode({name: value for name, value in wanted.items() if value})}".rstrip("?")
+        return address(path, {**query, "after": start.to_plain_cursor() if start else ""})
 
     found, last = paginate(rows, after=after, limit=PAGE_ROWS, newest_first=newest_first, by=by)
     earlier = after and link(

@@ -4,6 +4,7 @@ import pytest
 from django.core.signing import Signer
 from django.http import QueryDict
 
+from hitl_console.base.errors import Invalid
 from hitl_console.core.models import Request, Run
 from hitl_console.core.pagination import InvalidCursor, Position, paginate
 from hitl_console.web import pagination
@@ -41,7 +42,7 @@ def test_the_cursor_in_a_bookmark_keeps_its_format():
     cursor = f"20260131T120005.000250Z_{POSITION.id}"
     assert POSITION.to_plain_cursor() == cursor
     assert Position.from_plain_cursor(cursor) == POSITION
-    with pytest.raises(InvalidCursor):
+    with pytest.raises(Invalid, match="damaged"):
         Position.from_plain_cursor(cursor[:-1])
 
 

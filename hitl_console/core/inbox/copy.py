@@ -10,7 +10,7 @@ from typing import Any
 
 from django.db import transaction
 
-_SEARCHED = ("summary", "agent", "tool", "activity", "arguments", "context", "on_behalf_of")
+SEARCHED = ("summary", "agent", "tool", "activity", "arguments", "context", "on_behalf_of")
 # These have the same names in the copy, so a condition on requests can be put to it unchanged.
 _COPIED = (
     *("id", "created_at", "expires_at", "owner_id", "assignee_id", "for_requester"),
@@ -160,7 +160,7 @@ def values_of(row: str, vendor: str) -> str:
 
 def _copy(vendor: str) -> str:
     # The spaces at both ends mean that every word has a character on either side.
-    text = "' ' || " + " || ' ' || ".join(f"new.{column}" for column in _SEARCHED) + " || ' '"
+    text = "' ' || " + " || ' ' || ".join(f"new.{column}" for column in SEARCHED) + " || ' '"
     is_sqlite = vendor == "sqlite"
     digits = "''" if is_sqlite else f"regexp_replace({text}, '[^0-9]+', ' ', 'g')"
     names = f"""{"group_concat" if is_sqlite else "string_agg"}('"' || name || '"', '')"""
@@ -178,7 +178,7 @@ def _copy(vendor: str) -> str:
 
 
 def _events(vendor: str) -> dict[str, tuple[str, str, str]]:
-    watched = ", ".join(dict.fromkeys(("status", *_COPIED, *_SEARCHED)))
+    watched = ", ".join(dict.fromkeys(("status", *_COPIED, *SEARCHED)))
     remove = """
         DELETE FROM core_pending WHERE id = old.id; DELETE FROM core_pending_value WHERE request_id = old.id;
     """

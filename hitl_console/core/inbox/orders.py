@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from hitl_console.core.inbox.fragments import Fragment, all_of, compose, fetch, listed, on_sqlite
 from hitl_console.core.inbox.values import Comparison
-from hitl_console.core.pagination import InvalidCursor, Position
+from hitl_console.core.pagination import Position, damaged_link
 
 # A request is about to expire once it has no more than this left.
 ABOUT_TO_EXPIRE = timedelta(hours=1)
@@ -53,17 +53,17 @@ class Place:
         return f"{self.position.to_plain_cursor()}_{self.section}_{figure}"
 
     @classmethod
-    def from_cursor(cls, cursor: str, order: list[Section]) -> "Place":
-        time, _, rest = cursor.partition("_")
-        row_id, _, rest = rest.partition("_")
-        number, _, written = rest.partition("_")
+    def from_cursor(cls, cursor: str | None, order: list[Section]) -> "Place | None":
+        if not cursor:
+            return None
+        time, row_id, number, written = [*cursor.split("_", 3), "", "", ""][:4]
         try:
             section, figure = int(number or 0), float(written) if written else None
         except ValueError:
-            raise InvalidCursor from None
+            raise damaged_link() from None
         fits = 0 <= section < len(order) and bool(order[section].figure) == bool(written)
         if not (fits and math.isfinite(figure or 0)):
-            raise InvalidCursor
+            raise damaged_link()
         # An index of whole numbers is not used for a comparison with 1.0.
         is_small_and_whole = figure is not None and figure.is_integer() and abs(figure) < 2**31
         figure = int(figure or 0) if is_small_and_whole else figure

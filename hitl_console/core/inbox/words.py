@@ -14,17 +14,14 @@ from hitl_console.core.inbox.fragments import Fragment, all_of, compose, fetch
 
 # PostgreSQL's strpos skips ahead by up to a word's length, so for a short word LIKE is quicker.
 _SHORT = 3
-_CONTAINS = "strpos(text, upper(%s)) > 0"
-# A piece of SQL, and its parameters.
-_Test = tuple[str, list[str]]
+_CONTAINS = "strpos(text, upper({})) > 0"
 
 
 def may_have(words: Sequence[str]) -> Fragment:
     vendor = db.connection().vendor
     # Numbers go first, as they rule out the most for the least work.
     tests = [_has_number(digits, vendor) for digits in _numbers_in(words)]
-    tests += [test for word in words for test in _has_word(word, vendor)]
-    return all_of(Fragment(text, tuple(values)) for text, values in tests)
+    return all_of([*tests, *(test for word in words for test in _has_word(word, vendor))])
 
 
 def look_up(words: Sequence[str]) -> Callable[[int], Fragment] | None:
@@ -32,8 +29,7 @@ def look_up(words: Sequence[str]) -> Callable[[int], Fragment] | None:
     pieces = [word for word in words if word.isascii()]
     parts = [part for word in words if not word.isascii() for part in _simple_parts(word)]
     if parts:
-        unknown = [Fragment(text, tuple(values)) for text, values in map(_case_unknown, parts)]
-        [flags] = fetch(compose("SELECT " + ", ".join(["{}"] * len(parts)), *unknown))
+        [flags] = fetch(compose("SELECT " + ", ".join(["{}"] * len(parts)), *map(_case_unknown, parts)))
         pieces += [part for part, is_unknown in zip(parts, flags, strict=True) if not is_unknown]
     # A number has a term of its own, and nearly every text has any one ASCII character.
     pieces = [piece for piece in pieces if not re.fullmatch(r"[0-9]+|[\x00-\x7f]", piece)]
@@ -53,37 +49,36 @@ def _simple_parts(word: str) -> list[str]:
     return ["".join(letters) for is_simple, letters in runs if is_simple]
 
 
-def _has_word(word: str, vendor: str) -> Iterator[_Test]:
+def _has_word(word: str, vendor: str) -> Iterator[Fragment]:
     if not word.isascii():
         yield from (_has_in_any_case(part, vendor) for part in _simple_parts(word))
     elif vendor == "sqlite" or len(word) <= _SHORT:
-        yield r"text LIKE upper(%s) ESCAPE '\'", [f"%{db.connection().ops.prep_for_like_query(word)}%"]
+        yield compose(r"text LIKE upper({}) ESCAPE '\'", f"%{db.connection().ops.prep_for_like_query(word)}%")
     else:
-        yield _CONTAINS, [word]
+        yield compose(_CONTAINS, word)
 
 
-def _has_number(digits: str, vendor: str) -> _Test:
+def _has_number(digits: str, vendor: str) -> Fragment:
     """Digits are found only whole, so 50 need not bring up every request that has 500."""
     if vendor == "sqlite":
         # A pattern that starts with a plain character is much quicker, so one of those goes first.
-        return "text GLOB %s AND text GLOB %s", [f"*{digits}[^0-9]*", f"*[^0-9]{digits}[^0-9]*"]
-    return "digits LIKE %s", [f"% {digits} %"]
+        return compose("text GLOB {} AND text GLOB {}", f"*{digits}[^0-9]*", f"*[^0-9]{digits}[^0-9]*")
+    return compose("digits LIKE {}", f"% {digits} %")
 
 
-def _has_in_any_case(letters: str, vendor: str) -> _Test:
+def _has_in_any_case(letters: str, vendor: str) -> Fragment:
     if vendor == "sqlite":
         first, *rest = map(_forms_in_sqlite, letters)
         ending = "".join(map(_glob_class, rest))
         starts = [form if form.isalpha() else _glob_class([form]) for form in first]
-        return f"({' OR '.join(['text GLOB %s'] * len(starts))})", [f"*{each}{ending}*" for each in starts]
-    unknown, values = _case_unknown(letters)
-    return f"({_CONTAINS} OR {unknown})", [letters, *values]
+        return compose(" OR ".join(["text GLOB {}"] * len(starts)), *(f"*{each}{ending}*" for each in starts))
+    return compose(_CONTAINS + " OR {}", letters, _case_unknown(letters))
 
 
-def _case_unknown(letters: str) -> _Test:
+def _case_unknown(letters: str) -> Fragment:
     """Which cases PostgreSQL knows depends on its locale. If it does not know these, nothing is ruled out."""
     lower, upper = ("".join(map(change, letters)) for change in (str.lower, str.upper))
-    return "upper(%s) <> upper(%s) OR upper(%s) <> upper(%s)", [letters, lower, letters, upper]
+    return compose("upper({}) <> upper({}) OR upper({}) <> upper({})", letters, lower, letters, upper)
 
 
 def _forms_in_sqlite(letter: str) -> set[str]:

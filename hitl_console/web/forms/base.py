@@ -12,7 +12,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from hitl_console.accounts.models import Team
-from hitl_console.base.errors import Conflict, Invalid
+from hitl_console.base.errors import Conflict, Invalid, invalid_field
 from hitl_console.web.forms.repeats import new_form_key
 
 
@@ -55,6 +55,13 @@ def text_field(
 
 def post_data(request: HttpRequest) -> Any:
     return request.POST if request.method == "POST" else None
+
+
+def read_version(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise invalid_field("version", "The form does not say which version you saw. Reload it.") from None
 
 
 def render_form(request: HttpRequest, template: str, form: forms.Form, **context: Any) -> HttpResponse:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from hitl_console.base.errors import Invalid, invalid_field
 from hitl_console.base.values import digest
 from hitl_console.web.forms import formats, numbers
 from hitl_console.web.rendering.labels import as_text, json_type
@@ -206,6 +207,17 @@ def _normalize_newlines(text: str) -> str:
 
 def _outer_whitespace(text: str) -> tuple[str, str]:
     return text[: len(text) - len(text.lstrip())], text[len(text.rstrip()) :]
+
+
+def parse_context(typed: str) -> dict[str, Any]:
+    """A run's context, from the page or the command that starts it."""
+    try:
+        context = _parse_json(typed.strip() or "{}")
+    except ValueError as error:
+        raise Invalid("invalid", f"context: {error}", fields={"context": str(error)}) from None
+    if not isinstance(context, dict):
+        raise invalid_field("context", 'The context is a JSON object, such as {"ticket": 4211}.')
+    return context
 
 
 def _parse_json(submitted: str) -> Any:

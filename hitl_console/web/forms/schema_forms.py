@@ -15,12 +15,6 @@ _MAX_EDITABLE = 200
 _SHORT_FORM_FIELDS = 2
 
 
-class _Unreadable(Invalid):
-    """Some fields could not be parsed. `values` has the others."""
-
-    values: dict[str, Any]
-
-
 def edit_fields(request: Request) -> list[Field]:
     schema, _ = unwrap_schema(request.schema, request.schema)
     properties = schema.get("properties", {})
@@ -98,9 +92,8 @@ def read_fields(fields: Iterable[Field], data: Mapping[str, Any]) -> dict[str, A
         except (ValueError, Invalid) as error:
             errors[field.name] = str(error)
     if errors:
-        problem = _Unreadable("invalid", _sentences(errors), fields=errors)
-        problem.values = {name: value for name, value in values.items() if name not in errors}
-        raise problem
+        readable = {name: value for name, value in values.items() if name not in errors}
+        raise Invalid("invalid", _sentences(errors), fields=errors, readable=readable)
     return values
 
 
@@ -124,8 +117,8 @@ def placing_errors(request: Request, others: Mapping[str, str] | None = None) ->
         yield
     except Invalid as problem:
         errors, message = problem.fields, problem.message
-        if isinstance(problem, _Unreadable):
-            errors = errors | _faults_in(request, problem.values)
+        if "readable" in problem.extra:
+            errors = errors | _faults_in(request, problem.extra["readable"])
             message = _sentences(errors)
         raise Invalid(
             problem.code, message, fields={**by_input_name(errors, request), **(others or {})}

@@ -27,10 +27,10 @@ class Changes:
         self._requests = list(
             inbox_rows.with_row_columns(Request.objects.filter(pk__in=request_ids)).order_by("created_at")
         )
-        self._rows = self._rows_for_requesters = self._render(with_teamwork=True)
+        self._rows = self._rows_for_requesters = inbox_rows.render_rows(self._requests, with_teamwork=True)
         self._moved = list(filter(_may_have_moved, self._requests))
         if any(request.assignee_id or request.comment_count for request in self._requests):
-            self._rows_for_requesters = self._render(with_teamwork=False)
+            self._rows_for_requesters = inbox_rows.render_rows(self._requests, with_teamwork=False)
         self._messages: dict[Hashable, str] = {}
         self._runs = list(Run.objects.filter(pk__in=run_ids).only("owner", "conversation_id"))
         self._requests_by_run: dict[UUID | None, list[Request]] = defaultdict(list)
@@ -57,20 +57,13 @@ class Changes:
             self._messages[key] = self._write(requests, runs, compress(rows, listed), moved)
         return self._messages[key]
 
-    def _render(self, *, with_teamwork: bool) -> list[str]:
-        return [
-            json.dumps(row) for row in inbox_rows.render_rows(self._requests, with_teamwork=with_teamwork)
-        ]
-
-    def _write(self, requests: list[Request], runs: list[Run], rows: Iterable[str], moved: bool) -> str:
+    def _write(self, requests: list[Request], runs: list[Run], rows: Iterable[object], moved: bool) -> str:
         ids: Iterable[UUID | None] = [
             *(each for request in requests for each in (request.pk, request.run_id)),
             *(each for run in runs for each in (run.pk, run.conversation_id)),
         ]
         head = {"type": "changed", "read_at": self._read_at, "ids": [str(each) for each in ids if each]}
-        head |= {"moved": True} if moved else {}
-        # The rows are already JSON, so they are spliced in instead of being encoded again for each user.
-        return f'{json.dumps(head)[:-1]}, "rows": [{", ".join(rows)}]}}'
+        return json.dumps(head | ({"moved": True} if moved else {}) | {"rows": list(rows)})
 
     def _can_see_run(self, actor: Actor, run: Run) -> bool:
         """Apply the same test as `access.visible_runs` to a run that is already loaded."""

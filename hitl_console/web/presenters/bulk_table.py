@@ -22,12 +22,22 @@ class Cell:
     share: totals.Share | None
 
 
-@dataclass(frozen=True)
 class Column:
-    name: str
-    type: str
-    total: totals.Total | None
-    cells: list[Cell]
+    """Its heading has the commonest type, and a cell names only one that differs."""
+
+    def __init__(self, name: str, requests: list[Request]) -> None:
+        types = {item.pk: json_type(item.arguments[name]) for item in requests if name in item.arguments}
+        if "number" in types.values():
+            types = {pk: "number" if each == "integer" else each for pk, each in types.items()}
+        self.name, self._types = name, types
+        ((self.type, _),) = Counter(types.values()).most_common(1)
+        self.total = totals.total_of(name, requests)
+
+    def cell(self, at: int, item: Request) -> Cell:
+        kind = self._types.get(item.pk, "not given")
+        share = self.total.shares[at] if self.total else None
+        value = item.arguments.get(self.name)
+        return Cell(self.name, item.pk in self._types, value, "" if kind == self.type else kind, share)
 
 
 @dataclass(frozen=True)
@@ -72,35 +82,10 @@ def make_tables(requests: Iterable[Request], warnings: Mapping[UUID, list[Reques
 
 def _table(call_name: str, requests: list[Request], warnings: Mapping[UUID, list[RequestWarning]]) -> Table:
     names = dict.fromkeys(name for item in requests for name in item.arguments)
-    columns = [_column(name, requests) for name in names]
+    columns = [Column(name, requests) for name in names]
     found = evidence.items_of_each(requests)
-    lines = [
-        Line(
-            item,
-            [column.cells[at] for column in columns],
-            list(filter(fits_a_cell, found.get(item.pk, ()))),
-            warnings[item.pk],
-        )
-        for at, item in enumerate(requests)
-    ]
+    lines = []
+    for at, item in enumerate(requests):
+        fitting = list(filter(fits_a_cell, found.get(item.pk, ())))
+        lines.append(Line(item, [column.cell(at, item) for column in columns], fitting, warnings[item.pk]))
     return Table(call_name, columns, lines)
-
-
-def _column(name: str, requests: list[Request]) -> Column:
-    """Its heading has the commonest type, and a cell names only one that differs."""
-    types = {item.pk: json_type(item.arguments[name]) for item in requests if name in item.arguments}
-    if "number" in types.values():
-        types = {pk: "number" if each == "integer" else each for pk, each in types.items()}
-    ((commonest, _),) = Counter(types.values()).most_common(1)
-    total = totals.total_of(name, requests)
-    cells = [
-        Cell(
-            name,
-            item.pk in types,
-            item.arguments.get(name),
-            "" if types.get(item.pk) == commonest else types.get(item.pk, "not given"),
-            total.shares[at] if total else None,
-        )
-        for at, item in enumerate(requests)
-    ]
-    return Column(name, commonest, total, cells)

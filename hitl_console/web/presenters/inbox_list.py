@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from urllib.parse import urlencode
 from uuid import UUID
 
 from django.db.models import Q
@@ -14,17 +13,14 @@ from hitl_console.base import clock, sql
 from hitl_console.base.errors import invalid_field
 from hitl_console.base.values import normalized
 from hitl_console.core import access
-from hitl_console.core.inbox import listing, orders, values
+from hitl_console.core.inbox import copy, listing, orders, values
 from hitl_console.core.models import Agent, Request, Risk
-from hitl_console.core.pagination import InvalidCursor
 from hitl_console.web import filtering, search
-from hitl_console.web.pagination import PAGE_ROWS, Page, get_page
+from hitl_console.web.pagination import PAGE_ROWS, Page, address, get_page
 from hitl_console.web.presenters import inbox_rows, totals
 from hitl_console.web.rendering.escaping import plain_start
 
 FILTERS = ("show", "q", "agent", "tool", "risk", "team", "assigned", "order", "after", "before")
-# A column that is added here must also be added to the text of the copy: see core/inbox/copy.py.
-SEARCHED = ("summary", "agent", "tool", "activity", "arguments", "context", "on_behalf_of")
 _ORDERS = {
     "": "Most urgent",
     "deadline": "Soonest deadline",
@@ -50,22 +46,18 @@ def list_page(actor: Actor, filters: Mapping[str, str], asked_about: Collection[
     if filters.get("show") == "decided":
         return _decided(wanted, filters)
     order = read_order(filters, wanted, clock.now())
-    after, before = (read_place(filters.get(name), order) for name in ("after", "before"))
+    after, before = (orders.Place.from_cursor(filters.get(name), order) for name in ("after", "before"))
     places = listing.find(wanted, order, limit=PAGE_ROWS + 1, start=before or after, backwards=bool(before))
     if before and len(places) <= PAGE_ROWS:
         before, after, places = None, None, listing.find(wanted, order, limit=PAGE_ROWS + 1)
     has_later = bool(before) or len(places) > PAGE_ROWS
     places = places[:PAGE_ROWS][:: -1 if before else 1]
-
-    def link(**paging: str) -> str:
-        kept = {name: value for name, value in filters.items() if name not in ("after", "before")}
-        return f"/?{urlencode(kept | paging)}".rstrip("?")
-
-    earlier = (link(before=places[0].to_cursor()) if places else link()) if before or after else ""
-    later = link(after=places[-1].to_cursor()) if has_later else ""
+    first = {**filters, "after": "", "before": ""}
+    earlier = address("/", first | {"before": places[0].to_cursor() if places else ""})
+    later = address("/", first | {"after": places[-1].to_cursor()}) if has_later else ""
     ids = [UUID(place.position.id) for place in places]
     matching = {*ids, *listing.matching(wanted, set(asked_about) - set(ids))}
-    return Listed(Page(load_rows(actor, ids), earlier, later), matching)
+    return Listed(Page(load_rows(actor, ids), earlier if before or after else "", later), matching)
 
 
 def load_rows(actor: Actor, ids: Sequence[UUID]) -> list[Request]:
@@ -95,7 +87,7 @@ def read_filter(actor: Actor, filters: Mapping[str, str]) -> listing.Filter:
         condition,
         comparisons=typed.comparisons,
         words=typed.words,
-        search=filtering.contains_words(typed.words, SEARCHED),
+        search=filtering.contains_words(typed.words, copy.SEARCHED),
         or_id=next(iter(filtering.parse_uuids([filters.get("q")])), None),
         snoozed=filters.get("show") == "snoozed",
     )
@@ -110,13 +102,6 @@ def read_order(filters: Mapping[str, str], wanted: listing.Filter, now: datetime
         return order
     names = "urgency, deadline, risk, oldest, newest, largest:NAME or smallest:NAME"
     raise invalid_field("order", f"The order is one of {names}.")
-
-
-def read_place(cursor: str | None, order: list[orders.Section]) -> orders.Place | None:
-    try:
-        return orders.Place.from_cursor(cursor, order) if cursor else None
-    except InvalidCursor:
-        raise invalid_field("after", "This link to a later page is damaged. Start from the first.") from None
 
 
 def _assigned(actor: Actor, wanted: str) -> Q:

@@ -1,7 +1,8 @@
 """The agents that run elsewhere, as far as their requests tell of them."""
 
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 
 from django.db.models import Count
@@ -18,18 +19,14 @@ _MOST_TOOLS = 500
 _GATE = dict.fromkeys(("risk", "team", "min_approvals"), "function")
 
 
-@dataclass
+@dataclass(frozen=True)
 class OutsideAgent:
     name: str
     last_asked_on: date
     waiting: int
     pause: Pause | None
-    owners: set[str] = field(default_factory=set)
-    activities: list[Activity] = field(default_factory=list)
-
-    @property
-    def owner_names(self) -> list[str]:
-        return sorted(self.owners)
+    owner_names: list[str]
+    activities: list[Activity]
 
 
 def list_agents(actor: Actor, rules: RuleIndex, pauses: Mapping[str, Pause]) -> list[OutsideAgent]:
@@ -39,16 +36,15 @@ def list_agents(actor: Actor, rules: RuleIndex, pauses: Mapping[str, Pause]) -> 
         tools = tools.filter(owner=actor.user_id)
     pending = access.inbox_requests(actor).filter(status=RequestStatus.PENDING, run=None)
     waiting = dict(pending.values_list("agent").annotate(Count("pk")))
-    agents: dict[str, OutsideAgent] = {}
-    calls = set()
+    by_agent = defaultdict(list)
     for each in tools[:_MOST_TOOLS]:
-        first = OutsideAgent(
-            each.agent, each.last_asked_on, waiting.get(each.agent, 0), pauses.get(normalized(each.agent))
-        )
-        agents.setdefault(each.agent, first).owners.add(each.owner.username)
-        calls.add((each.agent, each.tool, each.activity))
-    for agent, tool, activity in sorted(calls):
-        if tool:
-            published = {"tool": tool, "activity": activity, "gate": _GATE}
-            agents[agent].activities.append(describe_activity(agent, published, rules))
-    return sorted(agents.values(), key=lambda agent: agent.name.casefold())
+        by_agent[each.agent].append(each)
+    agents = []
+    for name, asked in by_agent.items():
+        calls = sorted({(each.tool, each.activity) for each in asked if each.tool})
+        published = [{"tool": tool, "activity": activity, "gate": _GATE} for tool, activity in calls]
+        activities = [describe_activity(name, each, rules) for each in published]
+        owners = sorted({each.owner.username for each in asked})
+        last, pause = asked[0].last_asked_on, pauses.get(normalized(name))
+        agents.append(OutsideAgent(name, last, waiting.get(name, 0), pause, owners, activities))
+    return sorted(agents, key=lambda agent: agent.name.casefold())

@@ -16,13 +16,13 @@ from hitl_console.base import clock
 from hitl_console.base.errors import NotFound, Problem, invalid_field
 from hitl_console.base.values import digest
 from hitl_console.core import access, evidence, parts
-from hitl_console.core.inbox import listing
+from hitl_console.core.inbox import listing, orders
 from hitl_console.core.models import Kind, Request, Risk
 from hitl_console.core.requests import bulk, closing, counting, proposals
 from hitl_console.core.requests.warnings import RequestWarning, warnings_for
 from hitl_console.web import filtering
 from hitl_console.web.decorators import button
-from hitl_console.web.forms.decisions import read_feedback_and_note, read_version
+from hitl_console.web.forms.base import read_version
 from hitl_console.web.pagination import PAGE_ROWS
 from hitl_console.web.presenters import bulk_table, inbox_list, request_detail
 from hitl_console.web.templatetags import ui
@@ -66,7 +66,7 @@ def review_many(request: HttpRequest, actor: Actor) -> HttpResponse:
 @button(Role.OPERATOR)
 def decide_many(request: HttpRequest, actor: Actor) -> HttpResponse:
     data, action = request.POST, request.POST.get("action", "")
-    feedback, note = read_feedback_and_note(data)
+    feedback, note = data.get("feedback", ""), data.get("note", "")
     lines = _lines(actor, _ids(data), action)
     ready = {line.id: line for line in lines if not line.obstacle}
     seen = [(each, read_version(data.get(f"version-{each}", "0"))) for each in ready]
@@ -103,7 +103,7 @@ def _page_of_matches(actor: Actor, data: QueryDict) -> tuple[list[UUID], str]:
     unticked = filtering.parse_uuids(data.get("except", "").split(","))
     wanted = inbox_list.read_filter(actor, filters).narrowed(Q(created_at__lte=as_of) & ~Q(pk__in=unticked))
     order = inbox_list.read_order(filters, wanted, as_of)
-    start = inbox_list.read_place(data.get("after"), order)
+    start = orders.Place.from_cursor(data.get("after"), order)
     places = listing.find(wanted, order, limit=PAGE_ROWS + 1, start=start)
     later = places[PAGE_ROWS - 1].to_cursor() if len(places) > PAGE_ROWS else ""
     return [UUID(place.position.id) for place in places[:PAGE_ROWS]], later
@@ -148,27 +148,20 @@ def _needs_a_look(actor: Actor, item: Request) -> str:
         return "An edit of it is being checked."
     if proposals.refused(item, actor):
         return "The tool refused your edit of it. Open it and decide there."
-    if not _shows_whole(item):
+    shown = [ui.text(item.summary), ui.text(item.preview), ui.value(item.call_name), ui.data(item.arguments)]
+    if not _is_whole("".join(shown)):
         return "Part of it is too long to show here. Open it and read it first."
-    if not _shows_evidence_whole(item):
+    if not _shows_evidence_whole(evidence.items_of(item)):
         return "Its evidence cannot be shown whole here. Open it and read it first."
     return ""
 
 
-def _shows_whole(item: Request) -> bool:
-    """Check the rendered HTML, so that this always agrees with what the page truncates or flags."""
-    html = "".join(
-        [ui.text(item.summary), ui.text(item.preview), ui.value(item.call_name), ui.data(item.arguments)]
-    )
-    return _is_whole(html)
-
-
-def _shows_evidence_whole(item: Request) -> bool:
-    items = evidence.items_of(item)
+def _shows_evidence_whole(items: Sequence[evidence.Item]) -> bool:
     if not all(map(bulk_table.fits_a_cell, items)):
         return False
     return not items or _is_whole(render_to_string("inbox/evidence_items.html", {"items": items}))
 
 
 def _is_whole(html: str) -> bool:
+    """Check the rendered HTML, so that this always agrees with what the page truncates or flags."""
     return 'class="cut"' not in html and 'class="codepoint"' not in html

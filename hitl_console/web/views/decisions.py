@@ -1,6 +1,5 @@
 """Actions on one request: deciding it, previewing an edit, revealing masked values and reassigning it."""
 
-from dataclasses import replace
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
@@ -16,7 +15,7 @@ from hitl_console.core.requests import proposals, revealing, tightening, warning
 from hitl_console.core.requests.deciding import Decision
 from hitl_console.web.decorators import button
 from hitl_console.web.forms import schema_forms
-from hitl_console.web.forms.decisions import read_feedback_and_note, read_version
+from hitl_console.web.forms.base import read_version
 from hitl_console.web.presenters import editing
 
 
@@ -31,20 +30,19 @@ def decide(request: HttpRequest, actor: Actor, request_id: UUID) -> HttpResponse
     must_be_warned = action != "deny" and "warned" in data and item.is_pending and version == item.version
     if must_be_warned:
         _require_warned(warnings.warnings_of(actor, item), data)
-    remarks = _remark_errors(data)
-    with schema_forms.placing_errors(item, remarks):
+    remarks, errors = _read_remarks(data)
+    with schema_forms.placing_errors(item, errors):
         decision = Decision(
             action=action,
             version=version,
+            **remarks,
             arguments=schema_forms.edited_arguments(item, data) if action == "approve" else None,
             answer=answer.read(data) if answer else None,
             standing=action == "approve" and "standing" in data,
         )
     # Outside the with block, so that an error is not blamed on an argument named feedback or note.
-    if remarks:
-        raise Invalid("invalid", " ".join(remarks.values()), fields=remarks)
-    feedback, note = read_feedback_and_note(data)
-    decision = replace(decision, feedback=feedback, note=note)
+    if errors:
+        raise Invalid("invalid", " ".join(errors.values()), fields=errors)
     with schema_forms.placing_errors(item):
         if must_be_warned and decision.arguments is not None:
             _require_warned(warnings.warnings_of_edit(actor, item, decision.arguments), data)
@@ -53,14 +51,15 @@ def decide(request: HttpRequest, actor: Actor, request_id: UUID) -> HttpResponse
     return JsonResponse({"status": item.status, "keep_draft": item.is_being_checked})
 
 
-def _remark_errors(data: QueryDict) -> dict[str, str]:
-    errors: dict[str, str] = {}
+def _read_remarks(data: QueryDict) -> tuple[dict[str, str], dict[str, str]]:
+    """The feedback and the note, and what is wrong with either."""
+    remarks, errors = {}, {}
     for name in ("feedback", "note"):
         try:
-            clean_text(data.get(name, ""), name)
+            remarks[name] = clean_text(data.get(name, ""), name)
         except Invalid as problem:
-            errors |= problem.fields
-    return errors
+            errors.update(problem.fields)
+    return remarks, errors
 
 
 def _require_warned(current: list[warnings.RequestWarning], data: QueryDict) -> None:

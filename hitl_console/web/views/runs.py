@@ -15,15 +15,15 @@ from django.urls import reverse
 
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
-from hitl_console.base.errors import Conflict, invalid_field
+from hitl_console.base.errors import Conflict
 from hitl_console.base.values import clean_text
 from hitl_console.core import access, pausing, runs
 from hitl_console.core.models import ACTIVE, Agent, Run, RunStatus
 from hitl_console.core.runs import catalogue, delays, markers
 from hitl_console.web import filtering
 from hitl_console.web.decorators import button, form_page, page
-from hitl_console.web.forms import repeats, schema_forms
-from hitl_console.web.forms.schema_fields import make_field
+from hitl_console.web.forms import repeats
+from hitl_console.web.forms.schema_fields import parse_context
 from hitl_console.web.pagination import get_page
 from hitl_console.web.presenters import chat, timeline
 
@@ -94,19 +94,12 @@ def run_page(request: HttpRequest, actor: Actor, run_id: UUID) -> HttpResponse:
 def start(request: HttpRequest, actor: Actor) -> HttpResponse:
     if request.method == "GET":
         return _start_page(request)
-    field = make_field("context", {"type": "object"}, None, required=False)
-    context_text = request.POST.get("context", "").strip()
-    run_context = (
-        schema_forms.read_fields([field], {field.key: context_text})["context"] if context_text else {}
-    )
-    if not isinstance(run_context, dict):
-        raise invalid_field("context", 'The context is a JSON object, such as {"ticket": 4211}.')
     return _start_once(
         request,
         actor,
         agent=request.POST.get("agent", ""),
         input=request.POST.get("input", ""),
-        context=run_context,
+        context=parse_context(request.POST.get("context", "")),
         on_behalf_of=request.POST.get("on_behalf_of", ""),
     )
 

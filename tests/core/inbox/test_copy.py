@@ -10,7 +10,7 @@ from django.db import connection
 from hitl_console.accounts.actors import SHELL
 from hitl_console.base import clock
 from hitl_console.core.history import erasure
-from hitl_console.core.inbox import listing
+from hitl_console.core.inbox import copy, listing
 from hitl_console.core.models import Request
 from hitl_console.web import filtering
 from hitl_console.web.presenters import inbox_list
@@ -57,7 +57,7 @@ def test_a_search_finds_what_reading_every_request_finds(cast, monkeypatch, walk
     chance, request, texts = random.Random(walked), ask(cast), []
     for number in range(40):
         request.pk, request.created_at = None, clock.now() - timedelta(seconds=number)
-        column, text = inbox_list.SEARCHED[number % 7], "".join(chance.choices(PIECES, k=5))
+        column, text = copy.SEARCHED[number % 7], "".join(chance.choices(PIECES, k=5))
         request.save(force_insert=True)
         value = {"note": text} if column in ("arguments", "context") else text
         Request.objects.filter(pk=request.pk).update(**{column: value})
@@ -70,7 +70,7 @@ def test_a_search_finds_what_reading_every_request_finds(cast, monkeypatch, walk
         )
     hits = 0
     for search in (each for each in searches if each.strip() and '"' not in each):
-        plain = Request.objects.filter(filtering.search_condition(search, inbox_list.SEARCHED))
+        plain = Request.objects.filter(filtering.search_condition(search, copy.SEARCHED))
         assert found(search) == list(plain.order_by("created_at")), search
         hits += plain.exists()
     assert hits > 60

@@ -1,4 +1,3 @@
-import json
 import sys
 from argparse import ArgumentParser
 from typing import Any
@@ -12,8 +11,9 @@ from hitl_console.accounts.models import Role, User
 from hitl_console.cli.base import ConsoleCommand
 from hitl_console.cli.terminal import Terminal, harmless, printable
 from hitl_console.core import access, data_keys, runs
-from hitl_console.core.models import RunStatus
+from hitl_console.core.models import Run, RunStatus
 from hitl_console.core.runs import markers
+from hitl_console.web.forms.schema_fields import parse_context
 
 _EXIT_STILL_WAITING = 3
 _LISTED = 20
@@ -28,7 +28,9 @@ class Command(ConsoleCommand):
         parser.add_argument("--attach", metavar="ID", help="rejoin this run")
         parser.add_argument("--list", action="store_true", help="show unfinished and recent runs")
         parser.add_argument("--user", metavar="NAME", help="act as this user (default: the first admin)")
-        parser.add_argument("--context", metavar="JSON", help="an object that operators and rules see")
+        parser.add_argument(
+            "--context", metavar="JSON", default="", help="an object that operators and rules see"
+        )
 
     def handle(self, *, agent: str | None, text: list[str], attach: str | None, **options: Any) -> None:
         if sum(map(bool, (agent, attach, options["list"]))) != 1:
@@ -40,20 +42,19 @@ class Command(ConsoleCommand):
             return
         stop_heartbeats = data_keys.keep_registered()
         try:
-            self._follow(actor, agent, " ".join(text), attach, options["context"])
+            if agent:
+                context = parse_context(options["context"])
+                run = runs.start_run(actor=actor, agent=agent, input=" ".join(text), context=context)
+            else:
+                run = access.get_run(actor, _run_id(attach or ""))
+            self._follow(actor, run, is_new=bool(agent))
         finally:
             stop_heartbeats()
 
-    def _follow(
-        self, actor: Actor, agent: str | None, text: str, attach: str | None, context: str | None
-    ) -> None:
-        if agent:
-            run = runs.start_run(actor=actor, agent=agent, input=text, context=_context(context))
-        else:
-            run = access.get_run(actor, _run_id(attach or ""))
+    def _follow(self, actor: Actor, run: Run, *, is_new: bool) -> None:
         terminal = Terminal(actor)
         terminal.say(f"Run {run.pk}")
-        if agent and not run.input:
+        if is_new and not run.input:
             terminal.say("It has no input. Standard input is read only for answers and decisions.")
         try:
             run = terminal.follow(run.pk)
@@ -90,13 +91,3 @@ def _run_id(text: str) -> UUID:
         return UUID(text.strip())
     except ValueError:
         raise CommandError(f"{text!r} is not a run's id. `hitl-console run --list` shows them.") from None
-
-
-def _context(text: str | None) -> dict[str, Any]:
-    try:
-        context = json.loads(text or "{}")
-    except ValueError as error:
-        raise CommandError(f"--context is not JSON: {error}") from None
-    if not isinstance(context, dict):
-        raise CommandError('--context must be a JSON object, like {"ticket": "T-1"}.')
-    return context
