@@ -28,10 +28,10 @@ def applied_migrations() -> set[tuple[str, str]]:
 
 
 def database_is_newer() -> bool:
-    """One query, for a database that has its tables."""
-    own_apps = {app for app, _ in own_migrations()}
-    applied = MigrationRecorder(db.connection()).migration_qs.filter(app__in=own_apps)
-    return not own_migrations().issuperset(applied.values_list("app", "name"))
+    """One query, for a database that has its tables. It may also list old migrations that were merged."""
+    latest = dict(sorted(own_migrations()))
+    applied = MigrationRecorder(db.connection()).migration_qs.filter(app__in=latest)
+    return any(name > latest[app] for app, name in applied.values_list("app", "name"))
 
 
 def refuse_newer() -> None:

@@ -1,12 +1,90 @@
-from django.db import migrations, models
+"""From version 0.3 to 0.4. Stored databases know it by this name."""
 
-from hitl_console.base.fields import EncryptedJson, EncryptedText
+import uuid
+from typing import Any
+
+from django.conf import settings
+from django.db import migrations, models
+from django.db.models import Q
+
+from hitl_console.base import clock
+from hitl_console.base.fields import EncryptedJson, EncryptedText, ExactJson, SafeText
+
+ID = models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")
+
+
+def index(name: str, fields: list[str], **condition: Any) -> Any:
+    return migrations.AddIndex("request", models.Index(fields=fields, condition=Q(**condition), name=name))
+
+
+def user(**options: Any) -> Any:
+    return models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.PROTECT, db_index=False, related_name="+", **options
+    )
 
 
 class Migration(migrations.Migration):
-    dependencies = [("core", "0013_evidence_and_teamwork")]
+    dependencies = [("core", "0012_pauses_and_queue_order")]
 
     operations = [
+        migrations.CreateModel(
+            "Comment",
+            [
+                ("id", ID),
+                ("via", models.CharField(max_length=16)),
+                ("text", SafeText()),
+                ("created_at", models.DateTimeField(default=clock.now)),
+                ("request", models.ForeignKey("core.request", models.CASCADE, related_name="comments")),
+                ("user", user()),
+            ],
+            {"ordering": ["id"]},
+        ),
+        migrations.CreateModel(
+            "Evidence",
+            [
+                (
+                    "request",
+                    models.OneToOneField(
+                        "core.request", models.CASCADE, primary_key=True, related_name="+", serialize=False
+                    ),
+                ),
+                ("items", ExactJson()),
+                ("raw_items", EncryptedJson(null=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            "Image",
+            [
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                ("position", models.PositiveIntegerField()),
+                ("media_type", models.CharField(max_length=20)),
+                ("width", models.PositiveIntegerField()),
+                ("height", models.PositiveIntegerField()),
+                ("data", models.BinaryField()),
+                (
+                    "request",
+                    models.ForeignKey("core.request", models.CASCADE, null=True, related_name="images"),
+                ),
+                ("run", models.ForeignKey("core.run", models.CASCADE, null=True, related_name="images")),
+            ],
+        ),
+        migrations.AddConstraint(
+            "image",
+            models.CheckConstraint(
+                condition=Q(request=None, run__isnull=False) | Q(request__isnull=False, run=None),
+                name="image_has_one_owner",
+            ),
+        ),
+        migrations.AddField("request", "assignee", user(null=True)),
+        migrations.AddField("request", "comment_count", models.PositiveIntegerField(db_default=0, default=0)),
+        migrations.AddField(
+            "request", "conceals_evidence", models.BooleanField(db_default=False, default=False)
+        ),
+        migrations.AddField("request", "evidence_version", models.PositiveIntegerField(null=True)),
+        migrations.AddField("request", "fingerprint", models.CharField(max_length=32, null=True)),
+        index("request_by_assignee", ["assignee", "status", "created_at"], assignee__isnull=False),
+        index("request_by_tool", ["tool", "activity", "decided_at"], decided_at__isnull=False),
+        index("request_by_call", ["fingerprint", "decided_at"], decided_at__isnull=False),
         migrations.CreateModel(
             name="DataKey",
             fields=[
@@ -29,28 +107,17 @@ class Migration(migrations.Migration):
         migrations.AlterField("idempotencykey", "body_digest", EncryptedText()),
         migrations.AlterField("request", "digest", EncryptedText(default="")),
         migrations.AlterField("step", "digest", EncryptedText(default="")),
-        migrations.AddIndex(
-            "request",
-            models.Index(
-                condition=models.Q(("digest__gt", ""), ("run", None)),
-                fields=["key"],
-                name="request_to_rejoin",
-            ),
-        ),
-        migrations.AddIndex(
-            "request",
-            models.Index(
-                condition=models.Q(
-                    ("execution_status", "not_started"), ("status", "approved"), ("use_within__isnull", False)
-                ),
-                fields=["decided_at"],
-                name="request_going_stale",
-            ),
+        index("request_to_rejoin", ["key"], digest__gt="", run=None),
+        index(
+            "request_going_stale",
+            ["decided_at"],
+            execution_status="not_started",
+            status="approved",
+            use_within__isnull=False,
         ),
         # These columns stay text. SQLite would copy the whole table for each.
         migrations.SeparateDatabaseAndState(
             state_operations=[
-                migrations.AlterField("evidence", "raw_items", EncryptedJson(null=True)),
                 migrations.AlterField("request", "before_edit", EncryptedJson(null=True)),
                 migrations.AlterField("request", "raw_answer", EncryptedJson(null=True)),
                 migrations.AlterField("request", "raw_arguments", EncryptedJson(default=dict)),
