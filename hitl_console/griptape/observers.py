@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from griptape.artifacts import ErrorArtifact
@@ -68,13 +69,10 @@ def observing() -> Iterator[None]:
             driver.flush_events()
 
 
-def publish(event: BaseEvent, *, flush: bool = False) -> None:
+def publish(_bus: object, _original: object, event: BaseEvent, *, flush: bool = False) -> None:
     scope = scopes.innermost()
     for listener in EventBus.event_listeners:
-
-        def deliver(listener: EventListener = listener) -> None:
-            listener.publish_event(event, flush=flush)
-
+        deliver = partial(listener.publish_event, event, flush=flush)
         wanted = listener.event_types is None or isinstance(event, tuple(listener.event_types))
         if not (scope and scope.is_entered and wanted) or isinstance(listener, OwnListener):
             deliver()
@@ -90,7 +88,8 @@ def publish(event: BaseEvent, *, flush: bool = False) -> None:
             _once(scope, f"the listener {name} of {type(event).__name__}", code, deliver)
 
 
-def call_back(owner: Any, name: str, invoke: Callable[[], None]) -> None:
+def call_back(name: str, owner: Any, original: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
+    invoke = partial(original, *args, **kwargs)
     if (code := getattr(owner, name)) and (scope := scopes.current()):
         _once(scope, f"the {name} of a {type(owner).__name__}", code, invoke, owner)
     else:

@@ -19,9 +19,7 @@ from hitl_console.griptape.task_traits import find_move, texts_in, traits_of
 from hitl_console.griptape.templates import pasted
 
 
-def run_structure(
-    outer: Scope, structure: Structure, args: tuple[Any, ...], invoke: Callable[[], Structure]
-) -> Structure:
+def run_structure(outer: Scope, structure: Structure, run: Callable[..., Structure], args: Any) -> Structure:
     def inputs() -> list[Any]:
         return [texts_in(args), list(map(traits_of, structure.tasks))]
 
@@ -29,7 +27,7 @@ def run_structure(
         outer, "s", f"the same {type(structure).__name__}", inputs, structure
     ).entered() as scope:
         _pin_shape(scope, structure)
-        return invoke()
+        return run(*args)
 
 
 def run_task(outer: Scope, task: BaseTask, invoke: Callable[[Scope], BaseArtifact]) -> BaseArtifact:
@@ -73,8 +71,7 @@ def _run_task(scope: Scope, task: BaseTask, invoke: Callable[[Scope], BaseArtifa
                 scope.interruption = sibling.interruption
                 task.state = BaseTask.State.FINISHED
                 raise sibling.interruption
-        output = invoke(scope)
-        pasted.hand(output)
+        output = pasted.hand(invoke(scope))
         if not scope.interruption:
             require_replayed(scope)
         return output

@@ -19,7 +19,12 @@ from hitl_console.engine.attempts.branches import Branches
 from hitl_console.engine.attempts.scopes import Scope
 from hitl_console.engine.gates.calls import ToolCall
 from hitl_console.engine.tool_values import Values, copied, with_left_out
+from hitl_console.griptape import changes
 from hitl_console.griptape.activities import ToolActivity
+from hitl_console.griptape.templates import pasted
+
+# A call's tag and its output.
+_Result = tuple[str, BaseArtifact]
 
 
 class CallNotRun(Exception):
@@ -35,9 +40,7 @@ class _Tries:
     calls: list[ToolCall] = field(default_factory=list)
 
 
-def check_call(
-    task_scope: Scope, turn: ActionsSubtask, action: ToolAction, check: Callable[[], None]
-) -> None:
+def check_call(task_scope: Scope, turn: ActionsSubtask, check: Any, action: ToolAction) -> None:
     """A schema may look at files or the clock, so a replay takes its verdict from the journal."""
     scope = task_scope.next("v")
     calls = task_scope.key_of(f"a{len(getattr(turn.origin_task, 'subtasks', ()))}.")
@@ -46,55 +49,53 @@ def check_call(
     elif any(key.startswith(calls) for key in scope.attempt.recorded[task_scope.key]):
         getattr(action.tool, action.path or "")
     else:
-        check()
+        check(action)
         if action.output is not None:
             steps.keep(scope, "a call that its schema refused", action.output)
 
 
 def check_output(
-    task_scope: Scope, subtask: OutputSchemaValidationSubtask, task: BaseTask, check: Callable[[], None]
+    task_scope: Scope, subtask: OutputSchemaValidationSubtask, attach: Any, parent_task: BaseTask
 ) -> None:
     scope = task_scope.next("o")
     if settled := steps.recall(scope):
-        BaseSubtask.attach_to(subtask, task)
+        BaseSubtask.attach_to(subtask, parent_task)
         subtask.output, subtask._validation_errors = settled
     else:
-        check()
+        attach(parent_task)
         steps.keep(scope, "the task's structured output", [subtask.output, subtask.validation_errors])
 
 
-def run_calls(
-    task_scope: Scope, turn: ActionsSubtask, actions: list[ToolAction]
-) -> list[tuple[str, BaseArtifact]]:
-    if task_scope.interruption:
-        raise task_scope.interruption
+def run_calls(task_scope: Scope, turn: ActionsSubtask, actions: list[ToolAction]) -> list[_Result]:
     task = turn.origin_task
     number = scopes.index_of(turn, getattr(task, "subtasks", None) or [turn])
+    pasted.hand([action.input for action in turn.actions])
+    changes.replay(task_scope, task_scope.key_of(f"a{number}."))
+    if task_scope.interruption:
+        raise task_scope.interruption
     model_reads = getattr(task, "reflect_on_tool_use", False) and not isinstance(task, ToolTask)
     calls = [
         task_scope.child(f"a{number}.{index}", _Tries(action, model_reads))
         for index, action in enumerate(actions)
     ]
     with waits.skipping_idle(task_scope, calls) as active:
-        return _side_by_side(task_scope, [partial(_run_call, scope, turn) for scope in active])
+        return pasted.hand(_side_by_side(task_scope, turn, active))
 
 
-def _side_by_side(
-    task_scope: Scope, jobs: list[Callable[[], tuple[str, BaseArtifact]]]
-) -> list[tuple[str, BaseArtifact]]:
-    if len(jobs) <= 1:
-        return [job() for job in jobs]
+def _side_by_side(task_scope: Scope, turn: ActionsSubtask, calls: list[Scope]) -> list[_Result]:
+    if len(calls) <= 1:
+        return [_run_call(call, turn) for call in calls]
     waiter = task_scope.attempt.waiter
 
-    def branch(job: Callable[[], tuple[str, BaseArtifact]]) -> tuple[str, BaseArtifact]:
+    def branch(call: Scope) -> _Result:
         try:
-            return job()
+            return _run_call(call, turn)
         finally:
             waiter.branch_ended(task_scope.key)
 
-    waiter.branch_started(task_scope.key, len(jobs))
+    waiter.branch_started(task_scope.key, len(calls))
     with task_scope.entered(), Branches(task_scope.attempt) as pool:
-        return execute_futures_list([pool.submit(with_contextvars(branch), job) for job in jobs])
+        return execute_futures_list([pool.submit(with_contextvars(branch), call) for call in calls])
 
 
 def follows_call(scope: Scope) -> bool:
@@ -105,7 +106,7 @@ def follows_call(scope: Scope) -> bool:
     return isinstance(scope.subject, _Tries) and not scope.in_body
 
 
-def _run_call(scope: Scope, turn: ActionsSubtask) -> tuple[str, BaseArtifact]:
+def _run_call(scope: Scope, turn: ActionsSubtask) -> _Result:
     tries: _Tries = scope.subject
     action = tries.action
     with scope.entered():
@@ -141,14 +142,16 @@ def try_run(
 ) -> BaseArtifact:
     scope = scopes.current()
     if scope is None or not follows_call(scope) or scope.subject.action is not action:
-        return original(activity, subtask, action, value)
+        return pasted.hand(original(activity, subtask, action, pasted.hand(value)))
     tries: _Tries = scope.subject
 
     def invoke(args: dict[str, Any]) -> BaseArtifact:
         # The tool's own try_run may read the action instead of its last argument.
-        asked, action.input = action.input, args
+        asked, action.input = action.input, pasted.hand(args)
+        wrapped = FunctionWrapper(activity, partial(_call_activity, args))
         try:
-            return original(FunctionWrapper(activity, partial(_call_activity, args)), subtask, action, args)
+            with changes.keeping(own_scope):
+                return pasted.hand(original(wrapped, subtask, action, args))
         finally:
             action.input = asked
 

@@ -1,6 +1,6 @@
 """Conversation memories. Each gets its own earlier turns, and its store gets each new turn once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -71,9 +71,9 @@ def share_unwritten_turns(scope: Scope, structure: Structure) -> None:
             _tracked(memory)
 
 
-def add_turn(outer: Scope, memory: BaseConversationMemory, turn: Turn, add: Callable[[], Any]) -> None:
+def add_turn(outer: Scope, memory: BaseConversationMemory, add: Any, run: Turn) -> BaseConversationMemory:
     """`add` is Griptape's own way, less the write to the store."""
-    tracked, scope = _tracked(memory), outer.next("h")
+    tracked, scope, turn = _tracked(memory), outer.next("h"), run
     # An attempt that was cut off may have written this very turn. The id tells.
     turn.id = digest([str(scope.attempt.run.pk), scope.key])[:32]
     was_written = not tracked.name and steps.recall(scope)
@@ -83,7 +83,7 @@ def add_turn(outer: Scope, memory: BaseConversationMemory, turn: Turn, add: Call
     if copies:
         memory.runs[:] = [each for each in memory.runs if not any(each is copy for copy in copies)]
     with cut_replies.aside():
-        add()
+        add(turn)
     in_call = any(each.in_body for each in outer.lineage())
     if tracked.name or not in_call:
         tracked.added.append(turn)
@@ -94,6 +94,7 @@ def add_turn(outer: Scope, memory: BaseConversationMemory, turn: Turn, add: Call
         stores.write(memory, tracked.known, [turn])
         tracked.known.append(stores.text_of(turn))
         steps.keep(scope, "a turn in a sub-agent's store", True)
+    return memory
 
 
 def trim(memory: BaseConversationMemory) -> None:

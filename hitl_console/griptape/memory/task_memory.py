@@ -1,7 +1,7 @@
 """Task memory in the journal, so that a resumed run and a follow-up have it without embedding it again."""
 
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,25 +17,21 @@ from hitl_console.engine import steps
 from hitl_console.engine.attempts.attempt import Attempt, cannot_replay
 from hitl_console.engine.attempts.scopes import Scope
 from hitl_console.engine.exceptions import RunFailure
-from hitl_console.griptape import turns
+from hitl_console.griptape import observers, turns
 from hitl_console.griptape.activities import tools_of
 
 _NOTES_KEY = "notes"
 
 
-def store(
-    outer: Scope,
-    memory: TaskMemory,
-    namespace: str,
-    artifact: BaseArtifact,
-    invoke: Callable[[], BaseArtifact | None],
-) -> BaseArtifact | None:
+def store(outer: Scope, memory: TaskMemory, invoke: Any, namespace: str, artifact: BaseArtifact) -> Any:
+    """In place of `TaskMemory.store_artifact`, which is `invoke`."""
+    observers.note_lost_change()
     attempt, storage = outer.attempt, memory.get_storage_for(artifact)
     off_prompt = turns.follows_call(outer)
     is_the_runs = any(memory is own for own in _memories_of(attempt.structure))
     in_body = any(scope.in_body for scope in outer.lineage())
     if storage is None or not (off_prompt or (in_body and is_the_runs)):
-        return invoke()
+        return invoke(namespace, artifact)
     with outer.next("k" if off_prompt else "n").entered() as scope:
         step = steps.step_at(scope, "memory" if is_the_runs else "note", "task memory")
         if off_prompt and (done := attempt.steps.get(scope.key)):
@@ -49,7 +45,7 @@ def store(
         before = {id(entry) for entry in _local_entries(storage, namespace)}
         refusal = error = None
         try:
-            refusal = invoke()
+            refusal = invoke(namespace, artifact)
         except Exception as raised:
             if off_prompt and outer.key in attempt.steps and attempt.steps[outer.key].state == StepState.DONE:
                 raise RunFailure(

@@ -4,7 +4,6 @@ The hooks wrap Griptape's classes instead of using its one observability slot. T
 developer's, and nothing that they do with it can switch the journal off.
 """
 
-import inspect
 import logging
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -43,16 +42,13 @@ from hitl_console.base.extras import require_mcp
 from hitl_console.base.values import digest
 from hitl_console.engine.attempts import scopes
 from hitl_console.engine.attempts.scopes import Scope
-from hitl_console.griptape import changes, observers, structures, turns
+from hitl_console.griptape import observers, structures, turns
 from hitl_console.griptape.activities import with_defaults
 from hitl_console.griptape.agents import defaults
 from hitl_console.griptape.memory import conversations, task_memory
 from hitl_console.griptape.models import model_calls, model_stops
 from hitl_console.griptape.patches import instances, threads
 from hitl_console.griptape.templates import pasted, rendering
-
-_Hook = Callable[[Scope, Any, Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
-
 
 # Each patch that a run depends on, and whether Griptape has ever come through it.
 _reached: dict[str, bool] = {}
@@ -73,32 +69,32 @@ def apply() -> None:
     _hook(Structure, "run_stream", _run_then_stream)
     _hook(BaseTask, "run", _task)
     _hook(ActionsSubtask, "run_actions", _calls)
-    _hook(ActionsSubtask, "_ActionsSubtask__validate_action", _check_call)
+    _hook(ActionsSubtask, "_ActionsSubtask__validate_action", turns.check_call)
     _hook(ActionsSubtask, "attach_to", _name_turn)
-    _hook(OutputSchemaValidationSubtask, "attach_to", _check_output)
+    _hook(OutputSchemaValidationSubtask, "attach_to", turns.check_output)
     _hook(BasePromptDriver, "run", _model)
-    _hook(TaskMemory, "store_artifact", _store_in_memory)
+    _hook(TaskMemory, "store_artifact", task_memory.store)
     _hook(BaseConversationMemory, "add_to_prompt_stack", _prune_offline)
-    _hook(BaseConversationMemory, "add_run", _add_turn)
+    _hook(BaseConversationMemory, "add_run", conversations.add_turn)
     # The original also writes to the store, and would do so for failed and replayed turns.
     _hook(BaseConversationMemory, "after_add_run", lambda _, memory, *__: conversations.trim(memory))
     _hook(LocalStructureRunDriver, "try_run", _leave_environment_alone)
     # A replay would repeat the effects of listeners and callbacks.
-    _wrap(type(EventBus), "publish_event", lambda _, __, args, kwargs: observers.publish(*args, **kwargs))
+    _wrap(type(EventBus), "publish_event", observers.publish)
     for method in ("before_run", "after_run"):
-        _wrap(RunnableMixin, method, partial(_call_back, f"on_{method}"))
+        _wrap(RunnableMixin, method, partial(observers.call_back, f"on_{method}"))
     # Griptape renders templates with no sandbox, and developers paste anyone's text into them.
-    _wrap(J2, "render", lambda _, j2, args, kwargs: rendering.render_file(j2, kwargs))
+    _wrap(J2, "render", lambda j2, _, /, **variables: rendering.render_file(j2, variables))
     _wrap(J2, "render_from_string", _render_string)
     _wrap(ActivityMixin, "activity_description", _describe_activity)
     _hook(BaseTask, "__attrs_post_init__", _note_templates)
     for task_class in (PromptTask, StructureRunTask):
-        _wrap(task_class, "_process_task_input", lambda _, task, args, kwargs: _task_input(task, *args))
+        _wrap(task_class, "_process_task_input", lambda task, _, task_input: _task_input(task, task_input))
     # Tools would run `pip install -U` in the worker each time that a factory builds them.
-    _wrap(BaseTool, "install_dependencies", lambda *_: None)
+    _wrap(BaseTool, "install_dependencies", lambda *_, **__: None)
     wrap_function_wrapper(MCPTool, "__attrs_post_init__", _connect_to_mcp)
     # A parameter whose argument was left out would get None, and not the default that people saw.
-    _wrap(decorators, "_build_kwargs", lambda build, _, args, kwargs: with_defaults(build, *args, **kwargs))
+    _wrap(decorators, "_build_kwargs", lambda _, build, func, params: with_defaults(build, func, params))
     _replace(type(Defaults), "drivers_config", defaults.drivers_config)
     # Griptape's logger prints arguments and outputs, redacted or not.
     logging.getLogger(Defaults.logging_config.logger_name).setLevel(logging.CRITICAL)
@@ -132,26 +128,24 @@ def _replace(owner: Any, name: str, value: Any) -> None:
 
 
 def _wrap(cls: type | ModuleType, method: str, wrapper: Callable[..., Any]) -> None:
+    """Call `wrapper` in place of the method: with the instance, the original, and the method's arguments."""
     name = f"{cls.__name__}.{method}"
 
-    def noting(*arguments: Any) -> Any:
+    def noting(original: Any, instance: Any, args: Any, kwargs: Any) -> Any:
         _reached[name] = True
-        return wrapper(*arguments)
+        return wrapper(instance, original, *args, **kwargs)
 
     _existing(cls, method)
     _reached[name] = False
     wrap_function_wrapper(cls, method, noting)
 
 
-def _hook(cls: type, method: str, hook: _Hook) -> None:
-    """Inside a run, call `hook` in place of the method."""
+def _hook(cls: type, method: str, hook: Callable[..., Any]) -> None:
+    """The same, but only inside a run, and with the scope first."""
 
-    def wrapper(
-        original: Callable[..., Any], instance: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Any:
-        scope = scopes.current()
-        if scope:
-            return hook(scope, instance, original, args, kwargs)
+    def wrapper(instance: Any, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if scope := scopes.current():
+            return hook(scope, instance, original, *args, **kwargs)
         if hook in (_structure, _task):
             scopes.refuse_in_stray_thread(f"{type(instance).__name__}.run()")
         return original(*args, **kwargs)
@@ -159,91 +153,55 @@ def _hook(cls: type, method: str, hook: _Hook) -> None:
     _wrap(cls, method, wrapper)
 
 
-def _structure(scope: Scope, structure: Structure, original: Any, args: Any, kwargs: Any) -> Any:
+def _structure(scope: Scope, structure: Structure, original: Any, *args: Any) -> Structure:
     instances.patch_structure(scope, structure)
     conversations.share_unwritten_turns(scope, structure)
-    return structures.run_structure(scope, structure, args, lambda: original(*args, **kwargs))
+    return structures.run_structure(scope, structure, original, args)
 
 
 def _run_then_stream(
-    scope: Scope, structure: Structure, _: Any, args: Any, kwargs: Any
+    scope: Scope, structure: Structure, _: Any, *args: Any, event_types: Any = None
 ) -> Iterator[BaseEvent]:
     """The original runs in a thread of its own, and waits for ever if that parks or fails."""
     events: list[BaseEvent] = []
-    with observers.OwnListener(events.append, event_types=kwargs.get("event_types")):
+    with observers.OwnListener(events.append, event_types=event_types):
         structure.run(*args)
     for event in events:
         if not (isinstance(event, FinishStructureRunEvent) and event.structure_id == structure.id):
             yield event
 
 
-def _task(scope: Scope, task: BaseTask, original: Any, args: Any, kwargs: Any) -> Any:
+def _task(scope: Scope, task: BaseTask, original: Any, *args: Any) -> BaseArtifact:
     if isinstance(task, BaseSubtask):
-        return original(*args, **kwargs)
-
-    def invoke(own_scope: Scope) -> Any:
-        with instances.patched_task(own_scope, task):
-            return original(*args, **kwargs)
-
-    return structures.run_task(scope, task, invoke)
+        return original(*args)
+    return structures.run_task(scope, task, partial(instances.run_patched, task, partial(original, *args)))
 
 
-def _calls(scope: Scope, turn: ActionsSubtask, original: Any, args: Any, kwargs: Any) -> Any:
-    turns_before = scopes.index_of(turn, getattr(turn.origin_task, "subtasks", None) or [turn])
+def _calls(scope: Scope, turn: ActionsSubtask, _: Any, actions: list[ToolAction]) -> Any:
     for action in turn.actions:
         instances.patch_tool(action.tool)
-        pasted.hand(action.input)
-    changes.replay(scope, scope.key_of(f"a{turns_before}."))
-    results = turns.run_calls(scope, turn, *args, **kwargs)
-    pasted.hand(results)
-    return results
+    return turns.run_calls(scope, turn, actions)
 
 
-def _name_turn(scope: Scope, turn: ActionsSubtask, original: Any, args: Any, kwargs: Any) -> None:
+def _name_turn(scope: Scope, turn: ActionsSubtask, original: Any, parent_task: BaseTask) -> None:
     """Listeners match a turn's start and finish by its id, and a park may lie between them."""
     number = len(getattr(scope.subject, "subtasks", ()))
     turn.id = digest([str(scope.attempt.run.pk), scope.key, number])[:32]
-    original(*args, **kwargs)
+    original(parent_task)
 
 
-def _call_back(name: str, original: Any, owner: Any, args: Any, kwargs: Any) -> None:
-    observers.call_back(owner, name, partial(original, *args, **kwargs))
-
-
-def _check_call(scope: Scope, turn: ActionsSubtask, original: Any, args: Any, kwargs: Any) -> None:
-    turns.check_call(scope, turn, args[0], lambda: original(*args, **kwargs))
-
-
-def _check_output(scope: Scope, subtask: Any, original: Any, args: Any, kwargs: Any) -> None:
-    task = args[0] if args else kwargs["parent_task"]
-    turns.check_output(scope, subtask, task, lambda: original(task))
-
-
-def _store_in_memory(scope: Scope, memory: TaskMemory, original: Any, args: Any, kwargs: Any) -> Any:
-    namespace, artifact = inspect.signature(original).bind(*args, **kwargs).args
-    observers.note_lost_change()
-    return task_memory.store(scope, memory, namespace, artifact, lambda: original(namespace, artifact))
-
-
-def _add_turn(scope: Scope, memory: BaseConversationMemory, original: Any, args: Any, kwargs: Any) -> Any:
-    turn = args[0] if args else kwargs["run"]
-    conversations.add_turn(scope, memory, turn, lambda: original(turn))
-    return memory
-
-
-def _model(scope: Scope, driver: BasePromptDriver, original: Any, args: Any, kwargs: Any) -> Any:
+def _model(scope: Scope, driver: BasePromptDriver, original: Any, prompt_input: Any) -> Any:
     # A driver that wraps another: the outer one's retry loop would retry our interruptions.
     if isinstance(scope.subject, BasePromptDriver):
         instances.watch_client(driver)
         model_stops.forget()
-        return original(*args, **kwargs)
-    prompt = args[0] if args else kwargs["prompt_input"]
+        return original(prompt_input)
 
     def invoke() -> Any:
         instances.patch_driver(driver)
-        return original(prompt)
+        return original(prompt_input)
 
-    return model_calls.run_model(scope, driver, prompt, invoke)
+    return model_calls.run_model(scope, driver, prompt_input, invoke)
 
 
 def _skipped_on_replay(original: Any) -> property:
@@ -276,11 +234,11 @@ class _WithoutActionsSchema(ObjectProxy):
         return Schema([])
 
 
-def _skip_unused_schema(original: Any, task: PromptTask, args: Any, kwargs: Any) -> str:
+def _skip_unused_schema(task: PromptTask, original: Any, *args: Any) -> str:
     """Each turn builds a schema of all tools for the system prompt, where only ReAct mode prints it."""
     if task.prompt_driver.use_native_tools:
-        return original.__func__(_WithoutActionsSchema(task), *args, **kwargs)
-    return original(*args, **kwargs)
+        return original.__func__(_WithoutActionsSchema(task), *args)
+    return original(*args)
 
 
 def _action_as_dict(action: ToolAction, **overrides: Any) -> dict[str, Any]:
@@ -295,12 +253,11 @@ def _action_as_dict(action: ToolAction, **overrides: Any) -> dict[str, Any]:
     return {**names, "input": dict(action.input)}
 
 
-def _render_string(_: Any, j2: J2, args: Any, kwargs: Any) -> str:
-    variables = dict(kwargs)
-    return rendering.render_string(j2.environment, args[0] if args else variables.pop("value"), variables)
+def _render_string(j2: J2, _: Any, /, value: str, **variables: Any) -> str:
+    return rendering.render_string(j2.environment, value, variables)
 
 
-def _note_templates(scope: Scope, task: BaseTask, original: Any, args: Any, kwargs: Any) -> None:
+def _note_templates(scope: Scope, task: BaseTask, original: Any) -> None:
     if not isinstance(task, BaseSubtask):
         pasted.note_task(task)
     original()
@@ -311,8 +268,7 @@ def _connect_to_mcp(original: Any, tool: MCPTool, args: Any, kwargs: Any) -> Non
     original()
 
 
-def _describe_activity(original: Any, tool: ActivityMixin, args: Any, kwargs: Any) -> str:
-    activity = args[0] if args else kwargs["activity"]
+def _describe_activity(tool: ActivityMixin, original: Any, activity: Any) -> str:
     if not getattr(activity, "is_activity", False):
         return original(activity)  # It raises.
     # MCPTool takes its descriptions from the server.
@@ -321,9 +277,7 @@ def _describe_activity(original: Any, tool: ActivityMixin, args: Any, kwargs: An
     return rendering.render_description(tool, activity)
 
 
-def _leave_environment_alone(
-    scope: Scope, driver: LocalStructureRunDriver, _: Any, args: Any, kwargs: Any
-) -> Any:
+def _leave_environment_alone(scope: Scope, driver: LocalStructureRunDriver, _: Any, *args: Any) -> Any:
     """The original clears and refills os.environ, which loses variables for other threads."""
     if driver.env:
         raise ValueError(
@@ -332,15 +286,12 @@ def _leave_environment_alone(
     return driver.create_structure().run(*[artifact.value for artifact in args]).output
 
 
-def _prune_offline(
-    scope: Scope, memory: BaseConversationMemory, original: Any, args: Any, kwargs: Any
-) -> Any:
+def _prune_offline(scope: Scope, _: Any, original: Any, prompt_driver: Any, *args: Any, **kwargs: Any) -> Any:
     """Tokenizers download their tables on first use, so fit the history by a cautious estimate instead."""
-    driver, *rest = args
     tokenizer = SimpleTokenizer(
         characters_per_token=3,
-        max_input_tokens=driver.tokenizer.max_input_tokens,
-        max_output_tokens=driver.tokenizer.max_output_tokens,
+        max_input_tokens=prompt_driver.tokenizer.max_input_tokens,
+        max_output_tokens=prompt_driver.tokenizer.max_output_tokens,
     )
-    estimator = SimpleNamespace(tokenizer=tokenizer, prompt_stack_to_string=driver.prompt_stack_to_string)
-    return original(estimator, *rest, **kwargs)
+    driver = SimpleNamespace(tokenizer=tokenizer, prompt_stack_to_string=prompt_driver.prompt_stack_to_string)
+    return original(driver, *args, **kwargs)

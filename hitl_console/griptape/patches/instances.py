@@ -4,12 +4,13 @@ A patch to the class would miss a subclass that overrides the method.
 """
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import suppress
 from functools import partial, reduce
 from typing import Any
 
+from griptape.artifacts import BaseArtifact
 from griptape.drivers.prompt import BasePromptDriver
 from griptape.drivers.prompt.amazon_bedrock import AmazonBedrockPromptDriver
 from griptape.drivers.prompt.anthropic import AnthropicPromptDriver
@@ -19,12 +20,10 @@ from griptape.drivers.structure_run.local import LocalStructureRunDriver
 from griptape.structures import Structure, Workflow
 from griptape.tasks import BaseTask, BranchTask, PromptTask
 
-from hitl_console.engine.attempts import scopes
 from hitl_console.engine.attempts.branches import Branches
 from hitl_console.engine.attempts.scopes import Scope
-from hitl_console.griptape import changes, structures, turns
+from hitl_console.griptape import structures, turns
 from hitl_console.griptape.models import model_calls, model_stops
-from hitl_console.griptape.templates import pasted
 
 _CLIENT_METHODS = {
     OpenAiChatPromptDriver: ("chat.completions.create",),
@@ -37,17 +36,7 @@ _CLIENT_METHODS = {
 def patch_tool(tool: Any) -> None:
     """Send each try of an activity past the rules and its gate."""
     if tool is not None and getattr(tool.try_run, "func", None) is not turns.try_run:
-        tool.try_run = partial(turns.try_run, tool, partial(_try_activity, tool.try_run))
-
-
-def _try_activity(original: Callable[..., Any], activity: Any, subtask: Any, action: Any, args: Any) -> Any:
-    scope = scopes.current()
-    is_journaled = scope and scope.marker and getattr(scope.subject, "action", None) is action
-    pasted.hand(args)
-    with changes.keeping(scope) if scope and is_journaled else nullcontext():
-        result = original(activity, subtask, action, args)
-    pasted.hand(result)
-    return result
+        tool.try_run = partial(turns.try_run, tool, tool.try_run)
 
 
 def patch_structure(scope: Scope, structure: Structure) -> None:
@@ -56,13 +45,11 @@ def patch_structure(scope: Scope, structure: Structure) -> None:
         structure.create_futures_executor = partial(Branches, scope.attempt)
 
 
-@contextmanager
-def patched_task(scope: Scope, task: BaseTask) -> Iterator[None]:
+def run_patched(task: BaseTask, run: Callable[[], BaseArtifact], scope: Scope) -> BaseArtifact:
     """Journal the task's output. One that only leads to model turns and calls replays those one by one."""
     driver = getattr(task, "structure_run_driver", None)
     if isinstance(task, PromptTask) or isinstance(driver, LocalStructureRunDriver):
-        yield
-        return
+        return run()
     # BranchTask.try_run must run on every replay, as it is what skips the other branches.
     is_branch = isinstance(task, BranchTask)
     method, journaled = (
@@ -71,7 +58,7 @@ def patched_task(scope: Scope, task: BaseTask) -> Iterator[None]:
     original = getattr(task, method)
     setattr(task, method, partial(journaled, scope, task, original))
     try:
-        yield
+        return run()
     finally:
         setattr(task, method, original)
 

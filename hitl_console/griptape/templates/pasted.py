@@ -13,7 +13,7 @@ import threading
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 from griptape.artifacts import BaseArtifact, ListArtifact
 from griptape.tasks import BaseTask, BaseTextInputTask, CodeExecutionTask
@@ -21,6 +21,8 @@ from pydantic import BaseModel
 
 from hitl_console.engine.attempts.attempt import Attempt
 from hitl_console.griptape.artifacts import ArtifactCodec
+
+T = TypeVar("T")
 
 _OPENER = re.compile(r"\{[{%#]")
 # Jinja also changes line ends, and trims around a tag and at the end. A brace may join up with a neighbour.
@@ -45,45 +47,25 @@ class Source:
     was_reported: bool = False
 
 
-class Handed:
+class _Handed:
     """What one attempt has handed over so far."""
 
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
-        self._values: list[Any] = []
-        self._texts: list[set[str]] = []
-        self._sources: dict[int, Source] = {}
-        self._lock = threading.Lock()
-        self.is_running = False
-
-    def add(self, value: Any) -> None:
-        self._values.append(value)
-
-    def source_of(self, text: str) -> Source:
-        # By identity, as a paste may equal a template of the developer's.
-        if id(text) not in self._sources:
-            if self.is_running:
-                requests = self._attempt.known_requests()
-                self.add([(each.raw_answer, each.raw_feedback) for each in requests])
-            constants = tuple(_constants_of_callers())
-            is_own = any(text is constant for constant in (*constants, *_GRIPTAPES_OWN))
-            self._sources[id(text)] = Source(text, len(self._values), constants, is_own)
-        return self._sources[id(text)]
-
-    def spans_in(self, source: Source) -> list[tuple[int, int]]:
-        if source.spans is None:
-            with self._lock:
-                self._texts += map(_changeable_texts, self._values[len(self._texts) : source.handed_before])
-            source.spans = _spans(source, set().union(*self._texts[: source.handed_before]))
-        return source.spans
+    def __init__(self) -> None:
+        self.values: list[Any] = []
+        # The texts in each value, as far as a template has needed them.
+        self.texts: list[set[str]] = []
+        self.sources: dict[int, Source] = {}
+        self.lock = threading.Lock()
+        # Set once the factory has returned, and the developer's code may get people's answers.
+        self.running: Attempt | None = None
 
 
-_handed: ContextVar[Handed | None] = ContextVar("hitl_handed", default=None)
+_handed: ContextVar[_Handed | None] = ContextVar("hitl_handed", default=None)
 
 
 def begin(attempt: Attempt) -> None:
     """Call before the factory, which can read only these."""
-    _handed.set(Handed(attempt))
+    _handed.set(_Handed())
     hand([attempt.run.raw_context, attempt.run.beneficiary])
 
 
@@ -96,13 +78,14 @@ def start_running(attempt: Attempt, tasks: Iterable[BaseTask]) -> None:
     stored = [step.value for step in (*attempt.remembered, *replayed)]
     hand([attempt.run.raw_input, attempt.history, stored])
     if handed := _handed.get():
-        handed.is_running = True
+        handed.running = attempt
 
 
-def hand(value: Any) -> None:
+def hand(value: T) -> T:
     """The developer's code gets this value. It is searched for text only if a template needs that."""
     if handed := _handed.get():
-        handed.add(value)
+        handed.values.append(value)
+    return value
 
 
 def note_task(task: BaseTask) -> None:
@@ -114,14 +97,25 @@ def note_task(task: BaseTask) -> None:
 
 
 def source_of(text: str) -> Source:
-    handed = _handed.get()
-    return handed.source_of(text) if handed else Source(text)
+    if not (handed := _handed.get()):
+        return Source(text)
+    # By identity, as a paste may equal a template of the developer's.
+    if id(text) not in handed.sources:
+        if handed.running:
+            hand([(each.raw_answer, each.raw_feedback) for each in handed.running.known_requests()])
+        constants = tuple(_constants_of_callers())
+        is_own = any(text is constant for constant in (*constants, *_GRIPTAPES_OWN))
+        handed.sources[id(text)] = Source(text, len(handed.values), constants, is_own)
+    return handed.sources[id(text)]
 
 
 def spans_in(source: Source) -> list[tuple[int, int]]:
     """Where the template has handed text that Jinja might change."""
-    handed = _handed.get()
-    return handed.spans_in(source) if handed and source.handed_before else []
+    if source.spans is None and source.handed_before and (handed := _handed.get()):
+        with handed.lock:
+            handed.texts += map(_changeable_texts, handed.values[len(handed.texts) : source.handed_before])
+        source.spans = _spans(source, set().union(*handed.texts[: source.handed_before]))
+    return source.spans or []
 
 
 def _spans(source: Source, handed: set[str]) -> list[tuple[int, int]]:
