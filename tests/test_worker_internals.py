@@ -16,7 +16,7 @@ from schema import Schema
 
 from hitl_console.accounts.models import User
 from hitl_console.griptape.patches import hooks
-from hitl_console.griptape.patches.rehearsal import rehearse
+from hitl_console.griptape.rehearsal import rehearse
 from hitl_console.testing import ScriptedPromptDriver
 
 pytestmark = pytest.mark.databases("sqlite")

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
 from types import MethodType
 from typing import Any, TypeVar, Unpack
 
@@ -51,26 +50,15 @@ def with_defaults(
     return kwargs
 
 
-@dataclass(frozen=True)
 class ToolActivity:
     """Implements the engine's `Activity`."""
 
-    tool: BaseTool
-    function: Callable[..., Any]
-
-    @property
-    def tool_name(self) -> str:
-        return self.tool.name
-
-    @property
-    def name(self) -> str:
-        return self.tool.activity_name(self.function)
-
-    @property
-    def is_available(self) -> bool:
-        """Griptape hides a listed activity from the model, yet runs it if the model names it."""
-        allowed, denied = self.tool.allowlist, self.tool.denylist
-        return self.name not in (denied or ()) and (allowed is None or self.name in allowed)
+    def __init__(self, tool: BaseTool, function: Callable[..., Any]) -> None:
+        self.tool, self.function = tool, function
+        self.tool_name, self.name = tool.name, tool.activity_name(function)
+        # Griptape hides a listed activity from the model, yet runs it if the model names it.
+        allowed, denied = tool.allowlist, tool.denylist
+        self.is_available = self.name not in (denied or ()) and (allowed is None or self.name in allowed)
 
     def read(self, args: dict[str, Any]) -> Reading:
         return schemas.read(self.tool.activity_schema(self.function), self.function, args)

@@ -22,19 +22,8 @@ _GONE = object()
 
 
 def snapshot(scope: Scope, owner: Any) -> changes.Snapshot:
-    found: changes.Snapshot = {}
-    seen: set[int] = set()
-
-    def visit(path: tuple[Any, ...], value: Any) -> None:
-        found[path] = value, (encoded := changes.encoded_or_none(scope, value))
-        if encoded is None and id(value) not in seen:
-            seen.add(id(value))
-            for key, part in _parts_of(value):
-                visit((*path, key), part)
-
-    if owner:
-        visit((), root_of(owner))
-    return found
+    root = root_of(owner)
+    return {(): (root, None), **changes.contents(scope, (), root, _parts_of, set())} if owner else {}
 
 
 def since(scope: Scope, owner: Any, before: changes.Snapshot) -> list[Any]:

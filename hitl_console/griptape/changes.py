@@ -1,6 +1,6 @@
 """What a code task or a tool changes on the tasks around it, kept for the replays that skip its code."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from hitl_console.engine.attempts.scopes import Scope
 from hitl_console.engine.codec import Unsupported
 from hitl_console.engine.exceptions import RunFailure
 from hitl_console.griptape.activities import tools_of
-from hitl_console.griptape.task_names import name_of
+from hitl_console.griptape.task_traits import name_of
 from hitl_console.griptape.templates.views import is_developers
 
 _NAME = "changes to tasks"
@@ -28,6 +28,7 @@ _RUN = "run"
 _Place = tuple[Any, ...]
 # Each value, with its stored form if it has one.
 Snapshot = dict[_Place, tuple[Any, Any]]
+_Parts = Callable[[Any], Iterable[tuple[Any, Any]]]
 
 
 class Lost(Exception):
@@ -102,26 +103,26 @@ def _owners(scope: Scope) -> Iterator[tuple[str, Any]]:
 def snapshot(scope: Scope) -> Snapshot:
     found: Snapshot = {}
     for name, owner in _owners(scope):
-        found |= _contents(scope, (name, "context"), owner.context, set())
+        found |= contents(scope, (name, "context"), owner.context, _parts_of, set())
         if isinstance(owner, BaseTask) and not owner.is_finished():
             given = getattr(owner, "_input", None)
             tools = [each.name for each in tools_of(owner) if not isinstance(each, StructuredOutputTool)]
-            found[name, "_input"] = given, encoded_or_none(scope, given)
+            found[name, "_input"] = given, _encoded_or_none(scope, given)
             found[name, "rules"] = list(getattr(owner, "rules", ())), None
             found[name, "tools"] = tools, None
     return found
 
 
-def _contents(scope: Scope, place: _Place, holder: Any, seen: set[int]) -> Snapshot:
+def contents(scope: Scope, place: _Place, holder: Any, parts_of: _Parts, seen: set[int]) -> Snapshot:
     """What the journal cannot keep whole, such as a Django row, is followed part by part."""
     found: Snapshot = {}
     seen.add(id(holder))
-    for key, value in _parts_of(holder):
-        if encoded_or_none(scope, key) is None:
+    for key, value in parts_of(holder):
+        if _encoded_or_none(scope, key) is None:
             continue
-        found[*place, key] = value, (encoded := encoded_or_none(scope, value))
+        found[*place, key] = value, (encoded := _encoded_or_none(scope, value))
         if encoded is None and id(value) not in seen:
-            found |= _contents(scope, (*place, key), value, seen)
+            found |= contents(scope, (*place, key), value, parts_of, seen)
     return found
 
 
@@ -138,7 +139,7 @@ def _is_cache(holder: Any, name: str) -> bool:
     return name.startswith("_") or type(getattr(type(holder), name, None)).__name__ == "cached_property"
 
 
-def encoded_or_none(scope: Scope, value: Any) -> Any:
+def _encoded_or_none(scope: Scope, value: Any) -> Any:
     try:
         return scope.attempt.codec.encode(value)
     except Unsupported:

@@ -12,17 +12,12 @@ from pydantic_core import to_jsonable_python
 Response = TypeVar("Response", bound=BaseEvent)
 
 
-def title_of(event: BaseEvent) -> str:
-    """`NeedConfirmationEvent` is "Need confirmation"."""
-    name = type(event).__name__.removesuffix("Event") or "Event"
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name).capitalize()
-
-
 def summary_of(event: BaseEvent, values: dict[str, Any]) -> str:
-    lead = next(
-        (value for value in values.values() if isinstance(value, str) and 0 < len(value) <= 100), None
-    )
-    return f"{title_of(event)}: {lead}" if lead else title_of(event)
+    """`NeedConfirmationEvent` is "Need confirmation", followed by its first short text."""
+    name = type(event).__name__.removesuffix("Event") or "Event"
+    title = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name).capitalize()
+    texts = [value for value in values.values() if isinstance(value, str) and 0 < len(value) <= 100]
+    return f"{title}: {texts[0]}" if texts else title
 
 
 def values_of(instance: Any) -> dict[str, Any]:

@@ -14,8 +14,7 @@ from hitl_console.engine.attempts.attempt import cannot_replay
 from hitl_console.engine.attempts.scopes import Scope
 from hitl_console.engine.exceptions import Interruption, RunFailure
 from hitl_console.griptape import changes
-from hitl_console.griptape.task_names import name_of
-from hitl_console.griptape.task_traits import find_move, texts_in, traits_of
+from hitl_console.griptape.task_traits import find_move, name_of, texts_in, traits_of
 from hitl_console.griptape.templates import pasted
 
 

@@ -1,5 +1,6 @@
-"""Telling apart tasks that have no id, by what is written on them."""
+"""Knowing a task again, though Griptape makes up its id anew in every run unless the developer gives one."""
 
+import re
 from typing import Any
 
 from griptape.artifacts import TextArtifact
@@ -9,6 +10,15 @@ from hitl_console.base.values import digest
 from hitl_console.engine.attempts.inputs import fixed_parts
 
 Traits = dict[str, str]
+_GENERATED_ID = re.compile("[0-9a-f]{32}")
+
+
+def is_named(task: BaseTask) -> bool:
+    return not _GENERATED_ID.fullmatch(task.id)
+
+
+def name_of(task: BaseTask) -> str:
+    return task.id if is_named(task) else type(task).__name__
 
 
 def traits_of(task: BaseTask) -> Traits:

@@ -32,7 +32,7 @@ from hitl_console.griptape.agents.describing import describe
 from hitl_console.griptape.agents.loading import load_agents
 from hitl_console.griptape.framework import new_runner
 from hitl_console.griptape.patches import hooks
-from hitl_console.griptape.patches.rehearsal import rehearse
+from hitl_console.griptape.rehearsal import rehearse
 from hitl_console.notifications import dispatcher
 from hitl_console.worker import leases, sweeper, tasks
 from hitl_console.worker.slots import Slots

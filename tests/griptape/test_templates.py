@@ -28,7 +28,7 @@ from schema import Schema
 
 from hitl_console import ask, confirm, current_run, step
 from hitl_console.griptape.patches import hooks
-from hitl_console.griptape.patches.rehearsal import rehearse
+from hitl_console.griptape.rehearsal import rehearse
 from hitl_console.griptape.templates import rendering
 from hitl_console.testing import ScriptedPromptDriver, call
 from tests.griptape.test_structures import Booking, approve_all, code_task, gated_task

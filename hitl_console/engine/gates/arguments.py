@@ -59,14 +59,11 @@ class Reading:
 class Activity(Protocol):
     """One thing that a tool can do, as the agent framework describes it."""
 
-    @property
-    def tool_name(self) -> str: ...
-    @property
-    def name(self) -> str: ...
-    @property
-    def function(self) -> Callable[..., Any]: ...
-    @property
-    def is_available(self) -> bool: ...
+    tool_name: str
+    name: str
+    function: Callable[..., Any]
+    is_available: bool
+
     def read(self, args: dict[str, Any]) -> Reading:
         """Raises if the schema refuses the arguments."""
 
@@ -98,19 +95,20 @@ def _respelled(approved: Any, shown: Any, passed: Any) -> Any:
             for name, value in approved.items()
             if name in passed or name not in shown or not same_json(value, shown[name])
         } | {name: value for name, value in passed.items() if name not in shown and name not in approved}
-    if isinstance(approved, list) and isinstance(shown, list) and isinstance(passed, list):
-        known = list(zip(shown, passed, strict=False))
-        return [
-            _respelled(
-                item,
-                *next(
-                    (pair for pair in known if same_json(pair[0], item)), known[min(index, len(known) - 1)]
-                ),
-            )
-            if known
-            else item
-            for index, item in enumerate(approved)
-        ]
+    if (
+        isinstance(approved, list)
+        and isinstance(shown, list)
+        and isinstance(passed, list)
+        and shown
+        and passed
+    ):
+        known, items = list(zip(shown, passed, strict=False)), []
+        for index, item in enumerate(approved):
+            same = (pair for pair in known if same_json(pair[0], item))
+            # An item that matches none was edited in its place, or added after the last.
+            origin = next(same, known[min(index, len(known) - 1)])
+            items.append(_respelled(item, *origin))
+        return items
     if isinstance(passed, str) and not isinstance(shown, str) and isinstance(approved, int | float):
         return json.dumps(approved)
     return approved

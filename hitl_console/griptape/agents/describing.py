@@ -3,7 +3,6 @@
 import inspect
 import logging
 from contextvars import copy_context
-from dataclasses import fields
 from datetime import timedelta
 from typing import Any
 
@@ -64,14 +63,12 @@ def _activities_of(tool: BaseTool) -> list[dict[str, Any]]:
 def _options_of(gate: Gate | None) -> dict[str, Any] | None:
     if gate is None:
         return None
-    options = {field.name: getattr(gate, field.name) for field in fields(gate)}
+    options = {name: _as_json(value) for name, value in vars(gate).items()}
     # The items themselves can be large, and belong to requests.
-    options["evidence"] = gate.evidence if callable(gate.evidence) else bool(gate.evidence) or None
-    return {
-        name: "function"
-        if callable(value)
-        else value.total_seconds()
-        if isinstance(value, timedelta)
-        else value
-        for name, value in options.items()
-    }
+    return options | {"evidence": "function" if callable(gate.evidence) else bool(gate.evidence) or None}
+
+
+def _as_json(option: Any) -> Any:
+    if callable(option):
+        return "function"
+    return option.total_seconds() if isinstance(option, timedelta) else option

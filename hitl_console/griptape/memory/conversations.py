@@ -18,7 +18,7 @@ from hitl_console.engine.attempts.attempt import Attempt
 from hitl_console.engine.attempts.scopes import Scope
 from hitl_console.griptape.memory import stores, task_memory
 from hitl_console.griptape.models import cut_replies
-from hitl_console.griptape.task_names import is_named
+from hitl_console.griptape.task_traits import is_named
 
 _TURNS_KEY = "turns"
 _STRUCTURES = "structure"

@@ -5,9 +5,10 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, timedelta
-from email.utils import parsedate_to_datetime
+from datetime import timedelta
 from typing import Any
+
+from django.utils.http import parse_http_date_safe
 
 from hitl_console.base import clock
 
@@ -49,7 +50,7 @@ def _retry_after(headers: Mapping[str, Any], text: str) -> timedelta | None:
     for seconds in (
         _number(headers.get("retry-after-ms")) / 1000,
         _number(headers.get("retry-after")),
-        _seconds_until(headers.get("retry-after")),
+        (parse_http_date_safe(headers.get("retry-after", "")) or 0) - clock.now().timestamp(),
         _number(in_body and in_body[1]),
     ):
         if seconds > 0:
@@ -60,11 +61,4 @@ def _retry_after(headers: Mapping[str, Any], text: str) -> timedelta | None:
 def _number(text: Any) -> float:
     with suppress(TypeError, ValueError):
         return float(text)
-    return math.nan
-
-
-def _seconds_until(date: Any) -> float:
-    with suppress(TypeError, ValueError, OverflowError):
-        moment = parsedate_to_datetime(date)
-        return (moment.replace(tzinfo=moment.tzinfo or UTC) - clock.now()).total_seconds()
     return math.nan

@@ -253,8 +253,9 @@ def _action_as_dict(action: ToolAction, **overrides: Any) -> dict[str, Any]:
     return {**names, "input": dict(action.input)}
 
 
-def _render_string(j2: J2, _: Any, /, value: str, **variables: Any) -> str:
-    return rendering.render_string(j2.environment, value, variables)
+def _render_string(j2: J2, _: Any, /, *args: str, **variables: Any) -> str:
+    """A task's context may have a variable named `value` too."""
+    return rendering.render_string(j2.environment, args[0] if args else variables.pop("value"), variables)
 
 
 def _note_templates(scope: Scope, task: BaseTask, original: Any) -> None:

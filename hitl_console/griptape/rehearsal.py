@@ -5,14 +5,14 @@ A patch that has silently stopped working would open gates or render users' text
 
 from collections.abc import Callable
 from contextvars import Context
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 from attrs import define, field
 from griptape.artifacts import InfoArtifact, TextArtifact
 from griptape.configs import Defaults
 from griptape.configs.drivers import DriversConfig
-from griptape.drivers.embedding import BaseEmbeddingDriver
+from griptape.drivers.embedding.dummy import DummyEmbeddingDriver
 from griptape.drivers.structure_run.local import LocalStructureRunDriver
 from griptape.drivers.vector.local import LocalVectorStoreDriver
 from griptape.memory.meta import MetaMemory
@@ -27,14 +27,12 @@ from hitl_console.core.rules import policy
 from hitl_console.core.runs import journal
 from hitl_console.engine.attempts import scopes
 from hitl_console.engine.attempts.attempt import Attempt
-from hitl_console.engine.attempts.host import Host
 from hitl_console.engine.exceptions import Interruption
-from hitl_console.griptape import building
-from hitl_console.griptape.agents import defaults
+from hitl_console.engine.registry import Registration
+from hitl_console.griptape import framework
 from hitl_console.griptape.models.scripted import ScriptedPromptDriver, Turn, call
 from hitl_console.griptape.patches import hooks
 from hitl_console.griptape.patches.hooks import HookError
-from hitl_console.griptape.results import Artifacts
 
 _TEXT = "{{ 6 * 7 }}"
 # What a function gives as an input is no template, even if the console has never seen that text.
@@ -47,8 +45,10 @@ _WORK = ["model", "code", "model", "check", "rules", "tool", "embedding", "model
 class _Attempt(Attempt):
     """An attempt that keeps its journal in a list, and so needs no database."""
 
-    def __init__(self, steps: list[Step], done: list[str]) -> None:
-        super().__init__(Run(raw_input=_TEXT), Host({}, Artifacts()))
+    def __init__(self, agent: Registration, steps: list[Step], done: list[str]) -> None:
+        super().__init__(
+            Run(agent=agent.name, raw_input=_TEXT), framework.new_runner({agent.name: agent}).host
+        )
         self._written, self._done = steps, done
         self.load()
 
@@ -65,21 +65,15 @@ class _Attempt(Attempt):
         return True
 
 
-@define
-class _Embeddings(BaseEmbeddingDriver):
-    note: Callable[[str], None] = field()
-    model: str = field(default="rehearsal", kw_only=True)
-
-    def try_embed_chunk(self, chunk: str, **_: Any) -> list[float]:
-        self.note("embedding")
-        return [1.0]
-
-
 # The originals of these two serialize what they get. That imports every model's SDK that is installed, which
 # would double the time that a worker takes to start.
+@define
 class _Vectors(LocalVectorStoreDriver):
+    note: Callable[[str], None] = field(kw_only=True)
+
     def upsert(self, value: Any, **kwargs: Any) -> str:
-        return self.upsert_vector(self.embedding_driver.embed(value), **kwargs)
+        self.note("embedding")
+        return self.upsert_vector([1.0], **kwargs)
 
 
 class _NoNotes(MetaMemory):
@@ -113,7 +107,6 @@ class _Tool(BaseTool):
 
 def rehearse() -> None:
     """Raises HookError unless a run is journaled, meets the rules, replays, and keeps its input as text."""
-    hooks.apply()
     steps: list[Step] = []
     try:
         passes = [Context().run(_pass, steps) for _ in range(2)]
@@ -150,30 +143,24 @@ def _pass(steps: list[Step]) -> tuple[list[str], str]:
         agent = Agent(input=task.parents_output_text + _PRYING, prompt_driver=ScriptedPromptDriver([]))
         return InfoArtifact(agent.task.input.value)
 
-    config = DriversConfig(vector_store_driver=_Vectors(embedding_driver=_Embeddings(done.append)))
-    defaults.use(config)
-    if Defaults.drivers_config is not config:
-        raise HookError("Defaults.drivers_config is not kept apart")
-    attempt = _Attempt(steps, done)
-    build = partial(
-        Pipeline,
-        tasks=[
-            StructureRunTask(structure_run_driver=LocalStructureRunDriver(create_structure=helper)),
-            CodeExecutionTask(on_run=paste),
-            PromptTask(
-                lambda task: TextArtifact(task.parents_output_text),
-                tools=[_Tool(done.append)],
-                prompt_driver=ScriptedPromptDriver(script, use_native_tools=False),
-                output_schema=Schema({"text": str}),
-            ),
-        ],
-        meta_memory=_NoNotes(),
-    )
-    with scopes.Scope(attempt).entered():
-        attempt.structure = pipeline = building.build(attempt, build)
-        building.restore(attempt, pipeline)
-        pipeline.run(_TEXT)
+    def build() -> Pipeline:
+        if Defaults.drivers_config is not config:
+            raise HookError("Defaults.drivers_config is not kept apart")
+        delegate = StructureRunTask(structure_run_driver=LocalStructureRunDriver(create_structure=helper))
+        act = PromptTask(
+            lambda task: TextArtifact(task.parents_output_text),
+            tools=[_Tool(done.append)],
+            prompt_driver=ScriptedPromptDriver(script, use_native_tools=False),
+            output_schema=Schema({"text": str}),
+        )
+        return Pipeline(tasks=[delegate, CodeExecutionTask(on_run=paste), act], meta_memory=_NoNotes())
+
+    vectors = _Vectors(embedding_driver=DummyEmbeddingDriver(), note=done.append)
+    config = DriversConfig(vector_store_driver=vectors)
+    attempt = _Attempt(Registration("rehearsal", build, Path(), 0, config), steps, done)
+    with scopes.Scope(attempt).entered() as scope:
+        finished = framework.run_agent(scope)
         computed = PromptTask(lambda _: TextArtifact(_COMPUTED), prompt_driver=ScriptedPromptDriver([]))
         if (got := computed.input.value) != _COMPUTED:
             raise HookError(f"a trial run turned the input {_COMPUTED} into {got!r}")
-    return done, pipeline.output.to_text()
+    return done, finished.output
