@@ -145,16 +145,8 @@ class _Wait:
         self._make_evidence = evidence if callable(evidence) else None
         self._draft = draft if self._make_evidence else self._with_evidence(draft, evidence)
         listed = [to_jsonable_python(item, bytes_mode="hex") for item in self._draft.evidence]
-        asked = (
-            draft.source,
-            draft.tool,
-            draft.activity,
-            draft.summary,
-            draft.preview,
-            draft.arguments,
-            draft.schema,
-        )
-        self.digest = digest([*asked, *listed])
+        asked = [draft.summary, draft.preview, draft.arguments, draft.schema]
+        self.digest = digest([draft.source, draft.tool, draft.activity, *asked, *listed])
 
     def _with_evidence(self, draft: Draft, option: Any) -> Draft:
         items, fault = evidence_for(option, self._call)

@@ -1,7 +1,6 @@
 """One attempt at a run: claim it, rebuild its agent, replay the journal, go on, and say how it ended."""
 
 import logging
-import math
 import traceback
 from asyncio import CancelledError
 from collections.abc import Callable, Collection
@@ -16,8 +15,6 @@ from hitl_console.base import clock, logs
 from hitl_console.base.db import release_connection
 from hitl_console.base.secrecy import Secrets
 from hitl_console.core import runs
-from hitl_console.core.locks import Lease
-from hitl_console.core.models import Run
 from hitl_console.core.runs import journal, late_secrets
 from hitl_console.engine.attempts import scopes
 from hitl_console.engine.attempts.attempt import Attempt
@@ -53,20 +50,16 @@ class Runner:
     def __init__(self, host: Host, run_agent: RunAgent) -> None:
         self.host, self._run_agent = host, run_agent
         self._attempts: set[Attempt] = set()
-        self._claimed_at: dict[Lease, float] = {}
 
-    def claim(self, run_id: UUID | None, agents: Collection[str]) -> Run | None:
+    def claim(self, run_id: UUID | None, agents: Collection[str]) -> Attempt | None:
         asked_at = clock.elapsed()
         try:
             run = None if self.host.draining else runs.claim(run_id, agents=agents, worker=self.host.worker)
         finally:
             release_connection()
-        if run:
-            self._claimed_at[Lease(run.pk, run.attempt)] = asked_at
-        return run
+        return Attempt(run, self.host, asked_at) if run else None
 
-    def work_on(self, run: Run, context: Context) -> None:
-        attempt = Attempt(run, self.host, self._claimed_at.pop(Lease(run.pk, run.attempt), -math.inf))
+    def work_on(self, attempt: Attempt, context: Context) -> None:
         self._attempts.add(attempt)
         try:
             attempt.threads.run_agent(partial(context.copy().run, _attempt, attempt, self._run_agent))

@@ -126,7 +126,9 @@ def run_named_step(outer: Scope, name: str, fn: Callable[[], T]) -> T:
     with places.take(outer, "p", f"step({name!r})", lambda: fixed_parts(fn)).entered() as scope:
         step = step_at(scope, "step", name)
         if done := attempt.replay(step):
-            return _replayed(scope, done)
+            if isinstance(value := attempt.value_of(done, exactly=True), Exception):
+                raise value
+            return value
         scope.checkpoint()
         # Inside an approved action the step gets a marker too. A recovery request can then name it, and its
         # late result is accepted.
@@ -163,13 +165,6 @@ def run_named_step(outer: Scope, name: str, fn: Callable[[], T]) -> T:
             raise RunFailure(refusal) from None
         attempt.store_result(write, step)
         return value
-
-
-def _replayed(scope: Scope, done: Step) -> Any:
-    value = scope.attempt.value_of(done, exactly=True)
-    if isinstance(value, Exception):
-        raise value
-    return value
 
 
 def _refusal_that_new_code_might_ignore(scope: Scope, marker: Marker) -> Outcome | None:

@@ -3,6 +3,7 @@
 A patch that has silently stopped working would open gates or render users' text as code.
 """
 
+import json
 from collections.abc import Callable
 from contextvars import Context
 from pathlib import Path
@@ -55,7 +56,7 @@ class _Attempt(Attempt):
     def _persistently(self, call: Any, *, is_result: bool) -> Any:
         service, args = call.func, call.args
         if service is journal.load:
-            return journal.Journal(list(self._written), [], [], [], [])
+            return journal.Journal(list(self._written), [], {}, [])
         if service is policy.rules_for:
             self._done.append("rules")
             return []
@@ -69,7 +70,8 @@ class _Attempt(Attempt):
 # would double the time that a worker takes to start.
 @define
 class _Vectors(LocalVectorStoreDriver):
-    note: Callable[[str], None] = field(kw_only=True)
+    note: Callable[[str], None] = field()
+    embedding_driver: Any = field(factory=DummyEmbeddingDriver, kw_only=True)
 
     def upsert(self, value: Any, **kwargs: Any) -> str:
         self.note("embedding")
@@ -117,7 +119,7 @@ def rehearse() -> None:
     for name, (done, output), expected in zip(("run", "replay"), passes, (_WORK, []), strict=True):
         if done != expected:
             raise HookError(f"a trial {name} did {done}, not {expected}")
-        if output != f'{{"text": "{_TEXT}"}}':
+        if output != json.dumps({"text": _TEXT}):
             raise HookError(f"a trial {name} turned the input {_TEXT} into {output[:80]!r}")
     if unused := hooks.never_reached():
         raise HookError(f"a trial run never reached {', '.join(unused)}")
@@ -128,7 +130,7 @@ def _pass(steps: list[Step]) -> tuple[list[str], str]:
 
     def script(turn: Turn) -> Any:
         done.append("model")
-        return f'{{"text": "{turn.input}"}}' if turn.number else call("Tool.act", text=turn.input)
+        return json.dumps({"text": turn.input}) if turn.number else call("Tool.act", text=turn.input)
 
     def echo(turn: Turn) -> str:
         done.append("model")
@@ -155,8 +157,7 @@ def _pass(steps: list[Step]) -> tuple[list[str], str]:
         )
         return Pipeline(tasks=[delegate, CodeExecutionTask(on_run=paste), act], meta_memory=_NoNotes())
 
-    vectors = _Vectors(embedding_driver=DummyEmbeddingDriver(), note=done.append)
-    config = DriversConfig(vector_store_driver=vectors)
+    config = DriversConfig(vector_store_driver=_Vectors(done.append))
     attempt = _Attempt(Registration("rehearsal", build, Path(), 0, config), steps, done)
     with scopes.Scope(attempt).entered() as scope:
         finished = framework.run_agent(scope)

@@ -11,5 +11,5 @@ def work_until_idle(runner: Runner) -> None:
     """With no slot to hold in, every wait parks, and every decision rebuilds the agent."""
     runs.reclaim_lapsed()
     deadlines.apply_due()
-    while run := runner.claim(None, runner.host.agents.keys()):
-        runner.work_on(run, copy_context())
+    while attempt := runner.claim(None, runner.host.agents.keys()):
+        runner.work_on(attempt, copy_context())

@@ -27,6 +27,7 @@ from hitl_console.core.locks import Lease
 from hitl_console.core.models import Agent, Run, WorkerState
 from hitl_console.core.requests import rule_changes
 from hitl_console.core.runs import Claimant, catalogue, markers
+from hitl_console.engine.attempts.attempt import Attempt
 from hitl_console.engine.attempts.threads import WorkerThreads
 from hitl_console.griptape.agents.describing import describe
 from hitl_console.griptape.agents.loading import load_agents
@@ -117,16 +118,17 @@ class WorkerService:
     def _work(self) -> None:
         """Take runs until none is left. The database says which comes next, not the order of the wake-ups."""
         while True:
-            with self._slots.taken() as slot:
-                try:
-                    run = self._runner.claim(None, slot.open_to) if slot.open_to else None
-                except DatabaseError as error:
-                    logger.warning("Cannot claim a run yet: %s", error)
+            with self._slots.taken(self._claim) as attempt:
+                if attempt is None:
                     return
-                if run is None:
-                    return
-                slot.give_to(run.agent)
-                self._runner.work_on(run, self._context)
+                self._runner.work_on(attempt, self._context)
+
+    def _claim(self, agents: list[str]) -> Attempt | None:
+        try:
+            return self._runner.claim(None, agents)
+        except DatabaseError as error:
+            logger.warning("Cannot claim a run yet: %s", error)
+            return None
 
     def _agents_of_held_runs(self) -> list[str]:
         return [attempt.run.agent for attempt in self._runner.live_attempts() if not attempt.waiter.working]

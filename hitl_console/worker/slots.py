@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
+from hitl_console.engine.attempts.attempt import Attempt
+
 _CLAIMING = ""
 
 
@@ -14,7 +16,7 @@ class Slots:
     def __init__(self, count: int, agents: Collection[str], held: Callable[[], list[str]] = list) -> None:
         """`held` names the agent of each run that only waits for people. Such a run is no slow tool."""
         self._count, self._agents, self._held = count, agents, held
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._users: Counter[str] = Counter()
 
     @property
@@ -29,36 +31,27 @@ class Slots:
     def open_to(self) -> list[str]:
         """The agents that may have one more slot."""
         with self._lock:
-            return self._open_to()
+            working = self._users - Counter(self._held())
+            idle = [agent for agent in self._agents if not working[agent]]
+            # One of the idle agents may be the one that gets this slot.
+            others = min(len(idle), len(self._agents) - 1)
+            if self.free > min(others, max(1, self._count // 4)):
+                return list(self._agents)
+            # A claim that is under way may be about to give one of these agents its slot.
+            return [] if self._users[_CLAIMING] else idle
 
     @contextmanager
-    def taken(self) -> Iterator["Slot"]:
+    def taken(self, claim: Callable[[list[str]], Attempt | None]) -> Iterator[Attempt | None]:
+        """Keep a slot for the attempt that `claim` gets for one of the agents that may have it."""
         with self._lock:
-            slot = Slot(self, self._open_to())
-            self._users[_CLAIMING] += 1
+            agents, user = self.open_to(), _CLAIMING
+            self._users[user] += 1
         try:
-            yield slot
+            if attempt := claim(agents) if agents else None:
+                with self._lock:
+                    user = attempt.run.agent
+                    self._users.update({_CLAIMING: -1, user: 1})
+            yield attempt
         finally:
             with self._lock:
-                self._users[slot.agent] -= 1
-
-    def _open_to(self) -> list[str]:
-        working = self._users - Counter(self._held())
-        idle = [agent for agent in self._agents if not working[agent]]
-        # One of the idle agents may be the one that gets this slot.
-        others = min(len(idle), len(self._agents) - 1)
-        kept = min(others, max(1, self._count // 4))
-        if self._count - self._users.total() > kept:
-            return list(self._agents)
-        # A claim that is under way may be about to give one of these agents its slot.
-        return [] if self._users[_CLAIMING] else idle
-
-
-class Slot:
-    def __init__(self, slots: Slots, open_to: list[str]) -> None:
-        self._slots, self.open_to, self.agent = slots, open_to, _CLAIMING
-
-    def give_to(self, agent: str) -> None:
-        with self._slots._lock:
-            self._slots._users.update({_CLAIMING: -1, agent: 1})
-            self.agent = agent
+                self._users[user] -= 1

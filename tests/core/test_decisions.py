@@ -40,8 +40,8 @@ def race(*moves):
 
 def test_racing_operators_and_a_doubled_wake_up_give_one_outcome(engine, cast):
     def wake_up(run_id):
-        if run := engine.runner.claim(run_id, ["puppet"]):
-            engine.runner.work_on(run, copy_context())
+        if attempt := engine.runner.claim(run_id, ["puppet"]):
+            engine.runner.work_on(attempt, copy_context())
 
     for _ in range(8):
         request = engine.ask()

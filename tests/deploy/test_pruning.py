@@ -55,7 +55,7 @@ def test_only_old_finished_runs_lose_their_journals_and_all_else_goes_on(engine,
         engine.retry(cancelled)
     follow_up = engine.start("Yes.", conversation_id=old.conversation_id)
     assert follow_up.status == "succeeded"
-    assert journal.load(follow_up).history == [("First question", "Done. Refunded 50 on A-1.")]
+    assert list(journal.load(follow_up).history.values()) == [("First question", "Done. Refunded 50 on A-1.")]
 
 
 def test_a_run_retried_after_it_was_listed_keeps_its_journal(engine, monkeypatch):

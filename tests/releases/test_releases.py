@@ -101,7 +101,7 @@ def test_a_releases_conversations_outside_actions_pauses_and_unsealed_events_com
 ):
     assert (sealing.events().latest("seq").kind, verify().fault) == ("agent.paused", "")
     assert pausing.paused_agents() == {"mailer"}
-    assert journal.load(Run.objects.get(input="Second")).history == [("First", "Hello.")]
+    assert list(journal.load(Run.objects.get(input="Second")).history.values()) == [("First", "Hello.")]
     monkeypatch.setattr(clock, "offset", timedelta(days=365))
     assert reports.ask_about_unreported() == 1
     assert Request.objects.get(agent="mailer", kind="recovery").transcript[0]["text"] == "Send it."

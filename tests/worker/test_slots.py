@@ -1,4 +1,5 @@
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +13,6 @@ def test_one_agent_leaves_a_slot_for_each_idle_one_up_to_a_quarter(count, agents
     slots = Slots(count, agents)
     with ExitStack() as taken:
         while slots.free and "a" in slots.open_to():
-            taken.enter_context(slots.taken()).give_to("a")
+            taken.enter_context(slots.taken(lambda _: SimpleNamespace(run=SimpleNamespace(agent="a"))))
         assert (slots.busy, set(slots.open_to()) - {"a"}) == (most, set(agents[1:]))
     assert (slots.free, slots.open_to()) == (count, list(agents))

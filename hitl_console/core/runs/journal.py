@@ -14,35 +14,35 @@ from hitl_console.core.models import Request, Run, Step, StepState
 
 _SHOWN_CHARACTERS = 20_000
 
+# The input and the output of each earlier run that the conversation remembers, oldest first.
+History = dict[UUID, tuple[str, str]]
+
 
 @dataclass(frozen=True)
 class Journal:
     steps: list[Step]
     requests: list[Request]
-    history: list[tuple[str, str]]
-    # The run that each turn of `history` comes from.
-    earlier_runs: list[UUID]
+    history: History
     remembered: list[Step]
 
 
 def load(run: Run) -> Journal:
-    history, earlier_runs, remembered = [], [], []
+    history, remembered = {}, []
     if run.history != []:
         turns = Run.objects.filter(run.remembered_turns)
         earlier = turns.filter(erased_at=None).order_by("created_at")
         for run_id, asked, said in earlier.values_list("pk", "raw_input", "raw_output"):
-            history.append((asked, said or ""))
-            earlier_runs.append(run_id)
+            history[run_id] = asked, said or ""
         remembered = list(Step.objects.filter(run__in=turns, kind="memory").order_by("pk"))
     if run.attempt == 1:
-        return Journal([], [], history, earlier_runs, remembered)
+        return Journal([], [], history, remembered)
     steps, requests, actions = sql.read(
         sql.query(Step, run_id=run.pk, defer="shown"),
         sql.query(Request, run_id=run.pk, order_by="round"),
         parts.actions_of(sql.ValuesOf(Request, "id", {"run_id": run.pk})),
     )
     parts.attach(requests, actions=actions)
-    return Journal(steps, requests, history, earlier_runs, remembered)
+    return Journal(steps, requests, history, remembered)
 
 
 def record(lease: Lease, step: Step) -> bool:

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
-from uuid import UUID
 
 from django.conf import settings
 from django.db import InterfaceError, OperationalError
@@ -60,8 +59,7 @@ class Attempt:
         self.steps: dict[str, Step] = {}
         self.step_count = 0
         self.rounds: defaultdict[str, list[Request]] = defaultdict(list)
-        self.history: list[tuple[str, str]] = []
-        self.earlier_runs: list[UUID] = []
+        self.history: journal.History = {}
         # What the conversation's earlier runs left in their memories.
         self.remembered: list[Step] = []
         # What the factory built.
@@ -81,8 +79,7 @@ class Attempt:
 
     def load(self) -> None:
         stored = self.store(journal.load, self.run)
-        self.history, self.earlier_runs = stored.history, stored.earlier_runs
-        self.remembered = stored.remembered
+        self.history, self.remembered = stored.history, stored.remembered
         for step in stored.steps:
             self.steps[step.key] = step
             self.heard.load(step)
@@ -215,15 +212,8 @@ class Attempt:
         return any(not isinstance(interruption, Suspend) for interruption in self.interruptions)
 
     def ending(self) -> Interruption | None:
-        return next(
-            (
-                interruption
-                for kind in PRECEDENCE
-                for interruption in self.interruptions
-                if isinstance(interruption, kind)
-            ),
-            None,
-        )
+        ranked = (each for kind in PRECEDENCE for each in self.interruptions if isinstance(each, kind))
+        return next(ranked, None)
 
     def _note_recorded(self, key: str, name: str) -> None:
         while key:

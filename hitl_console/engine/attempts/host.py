@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from hitl_console.core.runs import Claimant
-from hitl_console.engine.attempts.threads import CallerThreads, Threads
+from hitl_console.engine.attempts.threads import CallerThreads, WorkerThreads
 from hitl_console.engine.codec import Codec
 from hitl_console.engine.registry import Registration
 
@@ -31,7 +31,7 @@ class Host:
     hold_slots: int = 0
     # The test kit's model, which stands in for every agent's own.
     model: Any = None
-    threads: Callable[[], Threads] = CallerThreads
+    threads: type[WorkerThreads | CallerThreads] = CallerThreads
     # False runs a turn's calls and a Workflow's tasks one after another, on the calling thread.
     is_parallel: bool = True
     # None in the test kit.

@@ -149,10 +149,9 @@ class Scope:
     @contextmanager
     def entered(self) -> Iterator["Scope"]:
         """An interruption raised inside ends the scope, even if the code in between caught it."""
-        token, self._entrant = _scope.set(self), _caller()
-        self.is_entered = True
+        self._entrant, self.is_entered = _caller(), True
         try:
-            with self.unswallowed():
+            with setting(_scope, self), self.unswallowed():
                 yield self
                 self._await_guests()
         except Interruption as interruption:
@@ -163,7 +162,6 @@ class Scope:
             raise
         finally:
             self.is_entered = False
-            _scope.reset(token)
 
     def interrupt(self, interruption: Interruption) -> None:
         """For a thread, whose exceptions do not reach the code that started it."""

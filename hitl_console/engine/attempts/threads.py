@@ -12,7 +12,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from django.core.exceptions import SynchronousOnlyOperation
 from django.db import connections
@@ -20,11 +20,6 @@ from django.db import connections
 from hitl_console.engine.exceptions import Superseded
 
 T = TypeVar("T")
-
-
-class Threads(Protocol):
-    def run_agent(self, work: Callable[[], None]) -> None: ...
-    def call_database(self, work: Callable[[], T]) -> T: ...
 
 
 class WorkerThreads:
@@ -64,20 +59,17 @@ class CallerThreads:
     def __init__(self) -> None:
         self._home = threading.get_ident()
         self._helper = ThreadPoolExecutor(1, "database")
-        self._helped = False
 
     def run_agent(self, work: Callable[[], None]) -> None:
         with self._helper:
             try:
                 work()
             finally:
-                if self._helped:
-                    self._helper.submit(connections.close_all)
+                self._helper.submit(connections.close_all)
 
     def call_database(self, work: Callable[[], T]) -> T:
         if threading.get_ident() == self._home and not has_event_loop():
             return work()
-        self._helped = True
         return self._helper.submit(copy_context().run, work).result()
 
 

@@ -2,8 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 from uuid import UUID
 
@@ -68,13 +67,18 @@ class Waiter:
             self.waits[request.pk] = request.version
             if host.hold_seconds > max(age, 0) and host.take_hold_slot(self):
                 self._hold_until = max(self._hold_until, time.monotonic() + host.hold_seconds - max(age, 0))
-        with self._idle():
+            self._stop_working()
+        try:
             while True:
                 pokes = self._pokes
                 request = attempt.reread(request)
                 if not needs_people(request):
                     break
                 self._linger(pokes)
+        finally:
+            with self._changed:
+                attempt.progressed_at = time.monotonic()
+                self.working += 1
         with self._changed:
             del self.waits[request.pk]
             if not self.waits:
@@ -128,17 +132,6 @@ class Waiter:
             timeout = min(timeout, remaining)
         with self._changed:
             self._changed.wait_for(lambda: self._pokes != pokes, timeout)
-
-    @contextmanager
-    def _idle(self) -> Iterator[None]:
-        with self._changed:
-            self._stop_working()
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._attempt.progressed_at = time.monotonic()
-                self.working += 1
 
     def _stop_working(self) -> None:
         self.working -= 1

@@ -115,7 +115,7 @@ def keep_turns(scope: Scope, structure: Structure) -> None:
         if structure.conversation_memory_strategy == "per_task" or len(tracked.added) > 1:
             own["turns"] = [list(stores.text_of(turn)) for turn in tracked.added]
         if isinstance(memory, SummaryConversationMemory) and memory.summary:
-            own["summary"] = [_digest_of(attempt.earlier_runs), memory.summary, memory.summary_index]
+            own["summary"] = [_digest_of(list(attempt.history)), memory.summary, memory.summary_index]
         if own:
             kept[tracked.name] = own
     if kept:
@@ -150,14 +150,14 @@ def _named_memories(structure: Structure) -> Iterator[tuple[str, BaseConversatio
 
 
 def _recall(attempt: Attempt, memory: BaseConversationMemory, name: str, kept: dict[Any, Any]) -> None:
-    for number, (run_id, whole) in enumerate(zip(attempt.earlier_runs, attempt.history, strict=True)):
+    for number, (run_id, whole) in enumerate(attempt.history.items()):
         own = kept.get(run_id, {}).get("memories", {}).get(name, {})
         memory.runs += [_turn(asked, said) for asked, said in own.get("turns", [whole])]
         trim(memory)
         if isinstance(memory, SummaryConversationMemory) and "summary" in own:
             # With other turns before it, a summary tells of one that is erased, or lacks one.
             before, *summary = own["summary"]
-            if before == _digest_of(attempt.earlier_runs[:number]):
+            if before == _digest_of(list(attempt.history)[:number]):
                 memory.summary, memory.summary_index = summary
 
 
