@@ -16,7 +16,8 @@ def _make_names_unique(apps: Any, editor: Any) -> None:
     """The oldest keeps the name, and the others get a number."""
     rules = apps.get_model("core", "Rule").objects.using(editor.connection.alias).filter(run=None)
     names = dict(rules.order_by("pk").values_list("pk", "name"))
-    in_use, given = set(map(normalized, names.values())), set()
+    in_use = set(map(normalized, names.values()))
+    given: set[str] = set()
     for pk, name in names.items():
         if normalized(name) in given:
             numbered = (f"{name[:190]} ({number})" for number in count(2))

@@ -240,7 +240,7 @@ def _label(rule: Rule, limit: Limit, budget: Budget) -> str:
     """The value of `per`, as people see it in the latest call."""
     if not limit.per:
         return ""
-    call = Request.objects.only(*_CALL.split()).get(pk=budget.latest_request_id)
+    [call] = sql.select(Request, id=budget.latest_request_id, only=_CALL)
     facts = policy.masked(policy.facts_of(call, [rule], call.created_at), call)
     try:
         value = conditions.value_of(limit.per, call.arguments, facts)

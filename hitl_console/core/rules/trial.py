@@ -38,7 +38,9 @@ def try_rule(*, actor: Actor, spec: RuleSpec, replacing: int | None = None) -> T
     replay = Replay(rules)
     for call in past_calls(rules):
         is_covered = policy.covers(rule, call.agent, call.tool, call.activity)
-        if any(reads_redacted(each, call) for each in replay.rules_on(call)):
+        # No other rule can overrule a denial.
+        bearing = [rule] if rule.effect == Effect.DENY else replay.rules_on(call)
+        if any(reads_redacted(each, call) for each in bearing):
             trial.redacted += is_covered
         elif is_covered:
             _tally(trial, rule, call, replay.outcome(call))
@@ -79,8 +81,10 @@ def compare(actor: Actor, before: Sequence[Rule], after: Sequence[Rule]) -> Comp
 
 def _rivals_of(rule: Rule, replacing: int | None) -> list[Rule]:
     """The rules in force that could overrule this one. Even an allow rule can, if its condition fails."""
-    effects = {Effect.ALLOW: [Effect.DENY, Effect.REQUIRE, Effect.ALLOW], Effect.REQUIRE: [Effect.DENY]}
-    in_force = Rule.objects.filter(run=None, enabled=True, effect__in=effects.get(Effect(rule.effect), []))
+    effects = {Effect.ALLOW: [Effect.DENY, Effect.REQUIRE, Effect.ALLOW], Effect.ROUTE: []}
+    in_force = Rule.objects.filter(
+        run=None, enabled=True, effect__in=effects.get(Effect(rule.effect), [Effect.DENY])
+    )
     return [other for other in in_force.order_by("pk") if other.pk != replacing]
 
 

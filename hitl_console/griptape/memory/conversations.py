@@ -1,6 +1,6 @@
 """Conversation memories. Each gets its own earlier turns, and its store gets each new turn once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,7 +18,7 @@ from hitl_console.engine.attempts.attempt import Attempt
 from hitl_console.engine.attempts.scopes import Scope
 from hitl_console.griptape.memory import stores, task_memory
 from hitl_console.griptape.models import cut_replies
-from hitl_console.griptape.task_names import is_named
+from hitl_console.griptape.task_traits import is_named
 
 _TURNS_KEY = "turns"
 _STRUCTURES = "structure"
@@ -71,9 +71,9 @@ def share_unwritten_turns(scope: Scope, structure: Structure) -> None:
             _tracked(memory)
 
 
-def add_turn(outer: Scope, memory: BaseConversationMemory, turn: Turn, add: Callable[[], Any]) -> None:
+def add_turn(outer: Scope, memory: BaseConversationMemory, add: Any, run: Turn) -> BaseConversationMemory:
     """`add` is Griptape's own way, less the write to the store."""
-    tracked, scope = _tracked(memory), outer.next("h")
+    tracked, scope, turn = _tracked(memory), outer.next("h"), run
     # An attempt that was cut off may have written this very turn. The id tells.
     turn.id = digest([str(scope.attempt.run.pk), scope.key])[:32]
     was_written = not tracked.name and steps.recall(scope)
@@ -83,7 +83,7 @@ def add_turn(outer: Scope, memory: BaseConversationMemory, turn: Turn, add: Call
     if copies:
         memory.runs[:] = [each for each in memory.runs if not any(each is copy for copy in copies)]
     with cut_replies.aside():
-        add()
+        add(turn)
     in_call = any(each.in_body for each in outer.lineage())
     if tracked.name or not in_call:
         tracked.added.append(turn)
@@ -94,6 +94,7 @@ def add_turn(outer: Scope, memory: BaseConversationMemory, turn: Turn, add: Call
         stores.write(memory, tracked.known, [turn])
         tracked.known.append(stores.text_of(turn))
         steps.keep(scope, "a turn in a sub-agent's store", True)
+    return memory
 
 
 def trim(memory: BaseConversationMemory) -> None:
@@ -114,7 +115,7 @@ def keep_turns(scope: Scope, structure: Structure) -> None:
         if structure.conversation_memory_strategy == "per_task" or len(tracked.added) > 1:
             own["turns"] = [list(stores.text_of(turn)) for turn in tracked.added]
         if isinstance(memory, SummaryConversationMemory) and memory.summary:
-            own["summary"] = [_digest_of(attempt.earlier_runs), memory.summary, memory.summary_index]
+            own["summary"] = [_digest_of(list(attempt.history)), memory.summary, memory.summary_index]
         if own:
             kept[tracked.name] = own
     if kept:
@@ -149,14 +150,14 @@ def _named_memories(structure: Structure) -> Iterator[tuple[str, BaseConversatio
 
 
 def _recall(attempt: Attempt, memory: BaseConversationMemory, name: str, kept: dict[Any, Any]) -> None:
-    for number, (run_id, whole) in enumerate(zip(attempt.earlier_runs, attempt.history, strict=True)):
+    for number, (run_id, whole) in enumerate(attempt.history.items()):
         own = kept.get(run_id, {}).get("memories", {}).get(name, {})
         memory.runs += [_turn(asked, said) for asked, said in own.get("turns", [whole])]
         trim(memory)
         if isinstance(memory, SummaryConversationMemory) and "summary" in own:
             # With other turns before it, a summary tells of one that is erased, or lacks one.
             before, *summary = own["summary"]
-            if before == _digest_of(attempt.earlier_runs[:number]):
+            if before == _digest_of(list(attempt.history)[:number]):
                 memory.summary, memory.summary_index = summary
 
 

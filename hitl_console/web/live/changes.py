@@ -38,7 +38,7 @@ class Changes:
         self._requests = list(
             inbox_rows.with_row_columns(Request.objects.filter(pk__in=request_ids)).order_by("created_at")
         )
-        self._rows = self._rows_for_requesters = self._render(with_teamwork=True)
+        self._rows = self._rows_for_requesters = inbox_rows.render_rows(self._requests, with_teamwork=True)
         changing = {request.pk: request for request in self._requests if _may_change_turns(request)}
         calls = turns.calls_since(clock.now() - _NEWS_FOR, list(changing))
         self._calls = [
@@ -50,7 +50,7 @@ class Changes:
         self._moved = [each for each in self._requests if _may_have_moved(each) or each.pk in called]
         self._former_teams = former_teams([request.pk for request in self._moved])
         if any(request.assignee_id or request.comment_count for request in self._requests):
-            self._rows_for_requesters = self._render(with_teamwork=False)
+            self._rows_for_requesters = inbox_rows.render_rows(self._requests, with_teamwork=False)
         self._messages: dict[Hashable, str] = {}
         self._runs = list(Run.objects.filter(pk__in=run_ids).only("owner", "conversation_id"))
         self._requests_by_run: dict[UUID | None, list[Request]] = defaultdict(list)
@@ -90,22 +90,15 @@ class Changes:
             if turns.is_turn_of(request, teams)
         }
 
-    def _render(self, *, with_teamwork: bool) -> list[str]:
-        return [
-            json.dumps(row) for row in inbox_rows.render_rows(self._requests, with_teamwork=with_teamwork)
-        ]
-
     def _write(
-        self, requests: list[Request], runs: list[Run], rows: Iterable[str], extras: dict[str, Any]
+        self, requests: list[Request], runs: list[Run], rows: Iterable[object], extras: dict[str, Any]
     ) -> str:
         ids: Iterable[UUID | None] = [
             *(each for request in requests for each in (request.pk, request.run_id)),
             *(each for run in runs for each in (run.pk, run.conversation_id)),
         ]
         head = {"type": "changed", "read_at": self._read_at, "ids": [str(each) for each in ids if each]}
-        head |= extras
-        # The rows are already JSON, so they are spliced in instead of being encoded again for each user.
-        return f'{json.dumps(head)[:-1]}, "rows": [{", ".join(rows)}]}}'
+        return json.dumps(head | extras | {"rows": list(rows)})
 
     def _has_lost_one(self, actor: Actor) -> bool:
         """A request that changed hands may still be on this operator's page. Its id is not theirs to know."""

@@ -1,7 +1,8 @@
 """The agents that run elsewhere, as far as their requests tell of them."""
 
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date
 
 from django.db.models import Count
@@ -19,35 +20,32 @@ _MOST_TOOLS = 500
 _GATE = dict.fromkeys(("risk", "team", "min_approvals"), "function")
 
 
-@dataclass
+@dataclass(frozen=True)
 class OutsideAgent:
     name: str
     last_asked_on: date
     waiting: int
     pause: Pause | None
-    owners: set[str] = field(default_factory=set)
-    activities: list[Activity] = field(default_factory=list)
-
-    @property
-    def owner_names(self) -> list[str]:
-        return sorted(self.owners)
+    owner_names: list[str]
+    activities: list[Activity]
 
 
 def list_agents(actor: Actor, rules: RuleIndex, pauses: Mapping[str, Pause]) -> list[OutsideAgent]:
     """By name."""
     pending = access.inbox_requests(actor).filter(status=RequestStatus.PENDING, run=None)
     waiting = dict(pending.values_list("agent").annotate(Count("pk")))
-    agents: dict[str, OutsideAgent] = {}
-    calls = set()
-    for day, owner, agent, tool, activity in sorted(_tools_asked_about(actor), reverse=True):
-        first = OutsideAgent(agent, day, waiting.get(agent, 0), pauses.get(normalized(agent)))
-        agents.setdefault(agent, first).owners.add(owner)
-        calls.add((agent, tool, activity))
-    for agent, tool, activity in sorted(calls):
-        if tool:
-            published = {"tool": tool, "activity": activity, "gate": _GATE}
-            agents[agent].activities.append(describe_activity(agent, published, rules))
-    return sorted(agents.values(), key=lambda agent: agent.name.casefold())
+    by_agent = defaultdict(list)
+    for each in sorted(_tools_asked_about(actor), reverse=True):
+        by_agent[each[2]].append(each)
+    agents = []
+    for name, asked in by_agent.items():
+        calls = sorted({(tool, activity) for *_, tool, activity in asked if tool})
+        published = [{"tool": tool, "activity": activity, "gate": _GATE} for tool, activity in calls]
+        activities = [describe_activity(name, each, rules) for each in published]
+        owners = sorted({owner for _, owner, *_ in asked})
+        last, pause = asked[0][0], pauses.get(normalized(name))
+        agents.append(OutsideAgent(name, last, waiting.get(name, 0), pause, owners, activities))
+    return sorted(agents, key=lambda agent: agent.name.casefold())
 
 
 def _tools_asked_about(actor: Actor) -> list[tuple[date, str, str, str, str]]:

@@ -9,7 +9,7 @@ from django.template.defaultfilters import pluralize
 
 from hitl_console.accounts.actors import SHELL
 from hitl_console.base.errors import Invalid
-from hitl_console.cli.base import ConsoleCommand
+from hitl_console.cli.base import ConsoleCommand, require_tables
 from hitl_console.cli.terminal import printable
 from hitl_console.core.rules import trial
 from hitl_console.core.rules.editing import draft_rule
@@ -24,6 +24,8 @@ _CALLS_SHOWN = 20
 
 class Command(ConsoleCommand):
     help = "Export the rules as YAML, or make them match a file."
+    # Only a real `apply` looks for a restore, since someone may export from a backup.
+    preparations = (require_tables,)
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         verbs = parser.add_subparsers(dest="verb", required=True)
@@ -37,11 +39,6 @@ class Command(ConsoleCommand):
         )
         apply.add_argument("--prune", action="store_true", help="also remove the rules that the file lacks")
 
-    def needs_audit_key(self, options: dict[str, Any]) -> bool:
-        return options["verb"] == "apply" and not options["dry_run"]
-
-    looks_for_restore = needs_audit_key
-
     def handle(self, *, verb: str, **options: Any) -> None:
         # A file is read as UTF-8 whatever the locale, so it is written so too.
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
@@ -54,6 +51,8 @@ class Command(ConsoleCommand):
         if dry_run:
             plan = applying.plan_for(stated, prune=prune)
         else:
+            for prepare in ConsoleCommand.preparations:
+                prepare()
             plan = applying.apply(actor=SHELL, stated=stated, prune=prune)
         lines = [*_changes(plan)]
         if dry_run and lines:
