@@ -17,6 +17,7 @@ from hitl_console.core.terms import Demand, Need, Terms, present_teams
 
 _PLACE = ("request_id", "position")
 _CHANGING = [each.name for each in Stage._meta.concrete_fields if each.attname not in ("id", *_PLACE)]
+_PROGRESS = ("status", "voters", "reassigned_to", "escalate_at", "escalated_at")
 
 
 def set_terms(request: Request, terms: Terms, routed_to: Sequence[str] = ()) -> None:
@@ -93,7 +94,12 @@ def _time_escalations(request: Request, start: datetime) -> None:
 
 
 def save(request: Request) -> None:
-    sql.insert(request.stages, unique=_PLACE, or_update=_CHANGING)
+    # One from `set_terms` has no id, and may take the place of a stored one.
+    for stage in request.stages:
+        if stage.pk:
+            sql.update(stage, *_PROGRESS)
+        else:
+            sql.insert([stage], unique=_PLACE, or_update=_CHANGING)
     if (audience := _audience(request)) != request.audience:
         request.audience = audience
         sql.update(request, "audience")
