@@ -103,6 +103,7 @@ def test_a_max_is_exact(written, meant):
         (rule("deny", "feedback: 'open", "tool: a"), 4, "feedback: 'open: This is not valid YAML"),
         (START + "\teffect: deny", 3, "Use spaces in place of tabs"),
         (rule("deny", "tool:\xa0a", "agent: b"), 4, "no-break space"),
+        (rule("deny").replace("name: ", "name:\xa0"), 2, "no-break space"),
         (rule("deny", "feedback: é\x00"), 4, "U+0000 is not a text character"),
         (rule("deny", "feedback: é").encode("cp1252"), 4, "Save the file as UTF-8"),
         ("[" * 5000, 1, "nested too deeply"),

@@ -95,7 +95,11 @@ def _explained(error: yaml.MarkedYAMLError) -> Mistake:
     # An unclosed quote or a key with no colon is noticed only further down.
     is_earlier = (error.context or "").startswith("while scanning") or "flow" in (error.context or "")
     number = (start if is_earlier else mark).line + 1
-    line = "".join(mark.buffer.rstrip("\0").splitlines()[number - 1 : number])
+    lines = ["", *mark.buffer.rstrip("\0").splitlines(), "", ""]
+    # So is a no-break space after the first key of an item.
+    if ":\xa0" in lines[number - 1]:
+        number -= 1
+    line = lines[number]
     advice = next(advice for sign, advice in _ADVICE.items() if sign in line)
     cause = ", ".join(filter(None, (error.context, error.problem)))
     return Mistake(number, f"{line.strip()[:80]}: This is not valid YAML ({cause}). {advice}".lstrip(": "))
