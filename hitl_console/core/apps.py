@@ -12,10 +12,12 @@ class CoreConfig(AppConfig):
         from hitl_console.accounts.consent import subjects_changed
         from hitl_console.accounts.users import access_changed, teams_consulted
         from hitl_console.core.models.rules import requirement_changed
+        from hitl_console.core.models.votes import votes_voided
 
         post_migrate.connect(_install_inbox_copy, sender=self)
         access_changed.connect(_follow_access)
         requirement_changed.connect(_bind_open_requests)
+        votes_voided.connect(_start_stages_again)
         subjects_changed.connect(_void_overtaken_changes)
         teams_consulted.connect(_rules_read_teams)
 
@@ -27,6 +29,12 @@ def _follow_access(user: Any, **_: Any) -> None:
     assignments.end_lapsed_of(user)
     for request in counting.count_again_for(user):
         assignments.end_if_lapsed(request)
+
+
+def _start_stages_again(requests: Any, **_: Any) -> None:
+    from hitl_console.core.requests import turns
+
+    turns.start_again(requests)
 
 
 def _bind_open_requests(rule: Any, **_: Any) -> None:

@@ -7,7 +7,7 @@ may have run already.
 import logging
 from dataclasses import asdict, dataclass
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q
 
 from hitl_console import hints
 from hitl_console.accounts.actors import SYSTEM, Actor
@@ -30,13 +30,12 @@ from hitl_console.core.models import (
     Run,
     RunStatus,
     Source,
-    Stage,
-    StageStatus,
     Step,
     StepState,
     Vote,
 )
-from hitl_console.core.requests import assignments, changes, stages
+from hitl_console.core.models.votes import votes_voided
+from hitl_console.core.requests import changes
 from hitl_console.core.states.actions import ACTION
 from hitl_console.core.states.requests import REQUEST
 from hitl_console.core.states.runs import RUN
@@ -100,7 +99,7 @@ def _distrust(origin: Origin, author: Actor, because: str) -> Restore:
     waiting = Request.objects.filter(status=RequestStatus.PENDING)
     # These were given without the warning, and the request may since have been denied.
     Vote.objects.filter(request__in=waiting).update(void=True)
-    _start_stages_again(waiting)
+    votes_voided.send(Request, requests=waiting)
     # Only their ids are read, as the data key may not be back.
     Proposal.objects.filter(status=ProposalStatus.WAITING).only("pk").delete()
     for request_id in waiting.values_list("pk", flat=True):
@@ -111,27 +110,6 @@ def _distrust(origin: Origin, author: Actor, because: str) -> Restore:
     origin.save()
     db.after_commit(lambda _: newest.forget(), None)
     return restore
-
-
-def _start_stages_again(waiting: QuerySet[Request]) -> None:
-    Stage.objects.filter(request__in=waiting).update(voters=[])
-    advanced = waiting.filter(pk__in=Stage.objects.filter(status=StageStatus.COMPLETE).values("request"))
-    # No encrypted column is read, as the data key may not be back.
-    columns = (
-        "run",
-        "agent",
-        "tool",
-        "activity",
-        "summary",
-        "status",
-        "audience",
-        "for_requester",
-        "erased_at",
-        "assignee",
-    )
-    for request in advanced.select_for_update(no_key=True).only(*columns):
-        stages.start_again(request)
-        assignments.end(request, "Its stages started again after a restore.")
 
 
 def _distrust_runs() -> int:

@@ -4,12 +4,16 @@ import uuid
 
 from django.db import models
 from django.db.models import Q
+from django.dispatch import Signal
 
 from hitl_console.accounts.models import User
 from hitl_console.base import clock
 from hitl_console.base.fields import EncryptedJson, EncryptedText, SafeText
 from hitl_console.base.models import OwnMeta
 from hitl_console.core.states.requests import ProposalStatus
+
+# Sent with `requests`, in the transaction in which a restore voids their votes.
+votes_voided = Signal()
 
 
 class Vote(models.Model):

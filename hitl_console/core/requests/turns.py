@@ -4,8 +4,11 @@ from collections.abc import Collection
 from datetime import datetime
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from hitl_console.audit.models import Entry, Event, UnsealedEvent
-from hitl_console.core.models import Request, StageStatus
+from hitl_console.core.models import Request, Stage, StageStatus
+from hitl_console.core.requests import assignments, stages
 
 STAGE_OPENED = "request.stage_opened"
 # For each kind of event, where its data has the teams from before it, and those from after.
@@ -20,6 +23,17 @@ def is_turn_of(request: Request, teams: Collection[str]) -> bool:
             waiting_for.update(stage.deciding_teams(request.opened_stages) or [""])
             waiting_for.update([stage.escalate_to] if stage.escalated_at else [])
     return len(request.stages) == 1 or not waiting_for or not waiting_for.isdisjoint(teams)
+
+
+def start_again(requests: QuerySet[Request]) -> None:
+    """After a restore. No encrypted column is read, as the data key may not be back."""
+    Stage.objects.filter(request__in=requests).update(voters=[])
+    advanced = requests.filter(pk__in=Stage.objects.filter(status=StageStatus.COMPLETE).values("request"))
+    of_events = ("run", "agent", "tool", "activity", "summary", "erased_at")
+    locked = advanced.select_for_update(no_key=True)
+    for request in locked.only(*of_events, "status", "audience", "for_requester", "assignee"):
+        stages.start_again(request)
+        assignments.end(request, "Its stages started again after a restore.")
 
 
 def teams_called_by(event: Entry) -> set[str]:

@@ -2,6 +2,7 @@
 
 import json
 from datetime import timedelta
+from io import StringIO
 
 import pytest
 
@@ -9,6 +10,7 @@ from hitl_console.accounts import users
 from hitl_console.accounts.actors import SHELL
 from hitl_console.base import clock
 from hitl_console.base.errors import Invalid
+from hitl_console.cli.terminal import Terminal
 from hitl_console.core import restores
 from hitl_console.core.models import Stage
 from hitl_console.core.outside import claims, reports
@@ -55,26 +57,37 @@ def recovery_of(cast, voters, **terms):
 def test_the_page_follows_the_stages_and_keeps_who_approved_each(cast):
     request = ask(cast, stages=STAGES)
     page = pane(cast, "lee", request)
-    assert "Now one person in legal Later then 2 people in finance" in page
+    assert "Now one person in legal Later 2 people in finance" in page
     assert "It needs one person in legal, then 2 people in finance." in page
 
     page = pane(cast, "lee", approved_by(cast, request, "lee", "fay"))
-    assert "Done one person in legal · approved by lee Now then 2 people in finance · approved by fay" in page
+    assert "Done one person in legal · approved by lee Now 2 people in finance · approved by fay" in page
     assert "Your vote is counted. It needs one person in finance." in page
     assert "1 of 2 stages, 1 of 2 votes" in page
 
     approved_by(cast, request, "finn")
     leave_teams(cast, "fay")
     page = pane(cast, "ada", request)
-    assert "approved by lee Done then 2 people in finance · approved by fay, finn" in page
+    assert "approved by lee Done 2 people in finance · approved by fay, finn" in page
     assert ("lee Approve for legal," in page, "fay Approve for finance," in page) == (True, True)
     assert "Stage opened" in words(visitor(cast, "ada").get(f"/history/requests/{request.pk}/"))
 
 
 @on_sqlite
+def test_the_terminal_says_what_it_takes_and_who_is_next(cast, capsys, monkeypatch):
+    terminal = Terminal(cast.actor("lee", "command"))
+    monkeypatch.setattr(terminal, "_read", lambda *_: "approve")
+    monkeypatch.setattr("sys.stdin", StringIO())
+    terminal._present(ask(cast, stages=STAGES))
+    said = capsys.readouterr().err
+    assert "It takes one person in legal, then 2 people in finance." in said
+    assert "It needs 2 people in finance. Waiting for" in said
+
+
+@on_sqlite
 def test_a_denial_leaves_later_stages_unreached(cast):
     page = pane(cast, "ada", decide(cast, ask(cast, stages=STAGES), "deny", by="lee"))
-    assert "Not done one person in legal Not reached then 2 people in finance" in page
+    assert "Not done one person in legal Not reached 2 people in finance" in page
     assert "no longer counts" not in page
 
 
