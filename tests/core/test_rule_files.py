@@ -182,3 +182,10 @@ names = texts.filter(str.strip)
 )
 def test_what_is_written_reads_back_the_same(spec):
     assert read(writing.write([checked(spec)])) == [checked(spec)]
+
+
+def test_a_large_number_of_seconds_is_read_as_in_the_api():
+    with_unit, without = (
+        read(rule("allow", f"limits: [{{max: 5, window: {each}}}]")) for each in ("1d", 86400)
+    )
+    assert with_unit == without

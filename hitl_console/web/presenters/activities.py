@@ -96,7 +96,8 @@ class _Covering:
         self._gate = gate or {}
         self._when = False if gate is None else gate.get("when", True)
         self._standing = [rule for rule in rules if rule.run_id]
-        self._rules = [rule for rule in rules if not rule.run_id]
+        self._routes = [rule for rule in rules if rule.effect == Effect.ROUTE]
+        self._rules = [rule for rule in rules if not rule.run_id and rule.effect != Effect.ROUTE]
         self._always_required = [rule for rule in self._having(Effect.REQUIRE) if not rule.condition]
         self._terms = policy.Verdict(self._always_required).tighten(_fixed_terms(self._gate))
 
@@ -112,12 +113,21 @@ class _Covering:
         passing = list(self._passing_cases())
         if passing and any(rule.condition for rule in self._rules):
             yield Case(HELD, proviso="if a rule’s condition cannot be evaluated")
+        for rule in self._having(Effect.ALLOW) if passing else ():
+            causes = ["would pass a limit"] * bool(rule.limits) + ["is drawn for a spot check"] * bool(
+                rule.spot_check
+            )
+            if causes:
+                yield Case(HELD, [rule], proviso=f"if the call {' or '.join(causes)}", terms=terms)
         yield from passing
         yield Case(HELD, terms=terms)
 
     def powerless_rules(self) -> list[Rule]:
         is_held = self._always_required or (self._when and not self._terms.takes_one_plain_approval)
-        return self._having(Effect.ALLOW) if is_held else []
+        # Where the gate does not ask, a limit or a spot check still holds calls.
+        may_hold = self._when is not True and not self._always_required
+        allowing = self._having(Effect.ALLOW) if is_held else []
+        return [rule for rule in allowing if not (may_hold and (rule.limits or rule.spot_check))]
 
     def _passing_cases(self) -> Iterator[Case]:
         """The ways in which a call gets through without a person."""
@@ -147,6 +157,9 @@ class _Covering:
             len(needs) > 1 and in_words(needs),
             len(needs) == 1 and needs[0].teams and f"team {' or '.join(needs[0].teams)}",
             len(needs) == 1 and needs[0].min_approvals > 1 and f"{needs[0].min_approvals} approvals",
+            self._routes
+            and not needs[0].teams
+            and f"routes to {_either(rule.team for rule in self._routes)}",
             per_call and f"{' and '.join(per_call)} set for each call",
             terms.expires_in and f"expires in {duration(terms.expires_in)}",
             terms.use_within and f"to be used within {duration(terms.use_within)}",
@@ -158,6 +171,10 @@ class _Covering:
             ),
         ]
         return ", ".join(str(part) for part in parts if part)
+
+
+def _either(teams: Iterable[str]) -> str:
+    return " or ".join(dict.fromkeys(teams))
 
 
 def _fixed_terms(gate: dict[str, Any]) -> Terms:

@@ -129,6 +129,17 @@ def test_only_rules_in_force_count_and_only_auditors_read_them(engine, cast):
     assert "/rules/new/?agent=custom&amp;tool=Tool.act" in page_of(cast).text
 
 
+def test_limits_spot_checks_and_routes_are_named(engine, cast):
+    publish(engine, calling(lambda **_: "ran", {}, options=None))
+    engine.rule("allow", name="Few", limits=[{"max": 5, "window": 60}], spot_check=0.1)
+    engine.rule("route", "context.tenant == 'a'", team="finance")
+    assert cases(cast) == [
+        "Needs approval by “Few”, if the call would pass a limit or is drawn for a spot check "
+        "· medium risk, routes to finance",
+        "Runs at once otherwise",
+    ]
+
+
 def test_an_allow_rule_that_can_never_apply_is_named(engine, cast):
     engine.rule("allow", name="Let it be", agent="custom")
     publish(engine, calling(print, options={"risk": "high"}))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from datetime import timedelta
 from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import yaml
 
 from hitl_console.base.errors import Invalid
-from hitl_console.base.values import duration_in, normalized
+from hitl_console.base.values import SECONDS_IN, duration_in, normalized
 from hitl_console.core.rules import specs
 from hitl_console.core.rules.files.syntax import Mistake, is_blank, is_null, line_of, root_of, text_of
 from hitl_console.core.rules.specs import RuleSpec
@@ -39,6 +40,12 @@ def _share(text: str) -> float:
     return float(_number(text[:-1]) / 100 if text.endswith("%") else _number(text))
 
 
+def _duration(text: str) -> timedelta | None:
+    """The API's 86400 is seconds here too. A small number, such as 24, could mean any unit."""
+    is_seconds = re.fullmatch("[1-9][0-9]{3,8}", text) and int(text) >= SECONDS_IN["h"]
+    return duration_in(f"{text}s" if is_seconds else text)
+
+
 def _truth(text: str) -> bool:
     if normalized(text) not in _TRUTH:
         raise ValueError(f"{text[:50]!r} is neither true nor false.")
@@ -47,13 +54,13 @@ def _truth(text: str) -> bool:
 
 _RULE: _Shape = {
     **dict.fromkeys(vars(specs.BLANK), str),
-    **dict.fromkeys(specs.DURATIONS, duration_in),
+    **dict.fromkeys(specs.DURATIONS, _duration),
     "enabled": _truth,
     "forbid_self_approval": _truth,
     "min_approvals": _whole_number,
     "spot_check": _share,
     "stages": {"team": str, "min_approvals": _whole_number},
-    "limits": {"sum": str, "per": str, "max": _number, "window": duration_in},
+    "limits": {"sum": str, "per": str, "max": _number, "window": _duration},
 }
 
 
