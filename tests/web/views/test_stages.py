@@ -5,6 +5,8 @@ from datetime import timedelta
 from io import StringIO
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from hitl_console.accounts import users
 from hitl_console.accounts.actors import SHELL
@@ -130,7 +132,10 @@ def test_when_a_first_stage_opens_again_the_later_ones_wait_and_its_team_is_call
     request = approved_by(cast, ask(cast, stages=STAGES), "lee", "fay")
     teamwork.assign(actor=cast.actor("finn"), request_id=request.pk, user="finn")
     if cause == "a restore":
-        restores.declare(SHELL)
+        with CaptureQueriesContext(connection) as queries:
+            restores.declare(SHELL)
+        # The data key may not be back.
+        assert not [each for each in queries if '"core_request"."raw_' in each["sql"]]
     else:
         leave_teams(cast, "lee")
     request.refresh_from_db()
