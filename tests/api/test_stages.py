@@ -29,7 +29,7 @@ def test_bad_stages_are_refused_by_their_field(asker):
         ({"stages": STAGES, "kind": "question", "summary": "Why?"}, "stages"),
         ({"stages": [{}] * 100}, "stages"),
         ({"stages": [{}, {"min_approvals": 0}]}, "stages.1.min_approvals"),
-        ({"stages": [{"teams": ["legal"]}]}, "stages"),
+        ({"stages": [{"teams": ["legal"]}]}, "stages.0.teams"),
     ]:
         response = asker.post("/requests", json={"tool": "refund", "arguments": {}, **fields})
         assert (response.status_code, list(response.json()["fields"])) == (422, [field])
