@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from hitl_console.audit import sealing
 from hitl_console.base import clock
-from hitl_console.core.models import Request
+from hitl_console.core.models import Request, Rule
 from tests.web.helpers import ask, decide, tables_holding
 
 pytestmark = pytest.mark.long
@@ -101,3 +101,27 @@ def test_an_admin_erases_a_whole_conversation(cast, engine, bare_stack, sign_in)
     page.get_by_role("button", name="Erase for good").click()
     expect(page.get_by_text("erased, from 2 runs")).to_be_visible()
     assert tables_holding("Zofia") == set()
+
+
+def test_an_admin_saves_a_suggested_rule_and_an_operator_follows_its_spot_checks(cast, bare_stack, sign_in):
+    bare_stack.start_web()
+    for amount in range(1, 31):
+        decide(cast, ask(cast, {"amount": amount}, terms={"team": "finance"}), by="fay")
+    page = sign_in("ada")
+    page.get_by_role("link", name="Insights").click()
+    page.get_by_role("link", name="Try this rule").click()
+    expect(page.locator("#trial")).to_contain_text("30")
+    page.get_by_label("Spot check").fill("100%")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_text("up to 30” is in force")).to_be_visible()
+    assert Rule.objects.get().limits == [{"sum": "args.amount", "per": "", "max": "465", "window": 86400}]
+
+    for amount, action in enumerate(["approve", "approve", "deny"], 1):
+        checked = ask(cast, {"amount": amount}, summary=f"Refund {amount}", terms={"team": "finance"})
+        decide(cast, checked, action, by="fay")
+    page = sign_in("fay")
+    page.get_by_role("link", name="Insights").click()
+    page.get_by_role("cell", name="1 of 3 (33%)").get_by_role("link").click()
+    expect(page.locator("tbody tr")).to_contain_text("Refund 3")
+    expect(page.get_by_role("link", name="Event log")).to_have_count(0)
+    assert [row["summary"] for row in export(page)] == ["Refund 3"]

@@ -1,6 +1,7 @@
 """Teams are tenants. What acme's operator is shown must not depend on anything that is globex's."""
 
 import re
+from collections import defaultdict
 from datetime import timedelta
 from difflib import unified_diff
 from itertools import product
@@ -98,11 +99,11 @@ class Reader:
 
     def read_all(self, ids, *more):
         """Every route that reads. The access table fails if it lacks one."""
-        others = {"rule": 0, "user": 0, "destination": 0, "welcome": "/welcome/0/x/"}
+        named = defaultdict(int, ids, welcome="/welcome/0/x/")
         lines = [row[0] for row in PAGES + API if row[0].startswith("GET")]
         # These are only about the reader, or about the server.
         skipped = ("/tokens/", "/accounts/", "/readyz", "/api/v1/docs", "/api/v1/openapi.json")
-        paths = [line.split()[1].format(**ids, **others) for line in lines]
+        paths = [line.split()[1].format_map(named) for line in lines]
         pages = {path: self.read(path) for path in [*paths, *more] if not path.startswith(skipped)}
         review = {"action": "approve", "id": ids["request"], f"version-{ids['request']}": 1}
         return pages | {"review": self.read("/requests/bulk/review/", review)}

@@ -21,8 +21,9 @@ class Checks:
 
     @property
     def percent_disagreed(self) -> int:
-        """Rounded up, so that 0 means no disagreement at all."""
-        return -(-100 * self.counts["disagreed"] // max(1, self.decided))
+        """0 means no disagreement at all."""
+        disagreed = self.counts["disagreed"]
+        return disagreed and max(1, round(100 * disagreed / self.decided))
 
 
 def by_rule(actor: Actor, requests: QuerySet[Request]) -> list[Checks]:

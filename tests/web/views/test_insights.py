@@ -114,7 +114,7 @@ def test_each_rules_spot_checks_are_counted_and_lead_to_their_requests(cast, tim
         ]
 
     others = [["Agreed"] * 4, ["Expired", "Withdrawn"], ["Waits"]]
-    assert figures("fay") == (["Small 2 of 6 (34%) 4 2 1"], [["Denied", "Edited"], *others])
+    assert figures("fay") == (["Small 2 of 6 (33%) 4 2 1"], [["Denied", "Edited"], *others])
     assert figures("audrey") == (
         ["Small 3 of 7 (43%) 4 2 1", "Idle – 0 0 0", "Of legal – 0 0 1"],
         [["Denied", "Edited", "Theirs"], *others],
