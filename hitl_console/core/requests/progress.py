@@ -1,7 +1,7 @@
 """How far a request has come, for people and programs to read."""
 
 from hitl_console.core.models import Kind, Request, StageStatus, Vote
-from hitl_console.core.requests import counting
+from hitl_console.core.requests import counting, stages
 from hitl_console.core.terms import Demand, in_words, needs_of
 
 
@@ -15,8 +15,7 @@ def bring_up_to_date(request: Request, votes: list[Vote]) -> list[Vote]:
         return votes
     count = counting.leading(request, votes)
     counting.note_voters(request, count)
-    for stage, status in zip(request.stages, count.statuses, strict=True):
-        stage.status = status
+    stages.enter(request, count.statuses)
     if request.kind != Kind.RECOVERY:
         return count.votes
     sides = counting.sides(request, votes)

@@ -56,12 +56,17 @@ def in_their_turn(request: Request) -> list[Stage]:
     return [stage for stage in opened if not any(is_before(stage, other) for other in opened)]
 
 
-def set_statuses(request: Request, statuses: list[str]) -> None:
-    """Store the stages in these states, and announce those whose turn has come."""
-    shut = [stage for stage in request.stages if stage.status != StageStatus.OPEN]
+def enter(request: Request, statuses: list[str]) -> None:
+    """Saves nothing."""
     for stage, status in zip(request.stages, statuses, strict=True):
         if stage.status != status:
             STAGE.enter(stage, status)
+
+
+def set_statuses(request: Request, statuses: list[str]) -> None:
+    """Store the stages in these states, and announce those whose turn has come."""
+    shut = [stage for stage in request.stages if stage.status != StageStatus.OPEN]
+    enter(request, statuses)
     _time_escalations(request, clock.now())
     save(request)
     opened = [stage for stage in shut if stage.status == StageStatus.OPEN]

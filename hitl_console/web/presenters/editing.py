@@ -9,6 +9,7 @@ from hitl_console.base.secrecy import Secrets
 from hitl_console.core import access, content, masking
 from hitl_console.core.models import Request
 from hitl_console.core.requests import editing, progress, stages, summaries, warnings
+from hitl_console.core.rules import routing
 from hitl_console.web.forms import schema_forms
 from hitl_console.web.forms.schema_fields import Field
 from hitl_console.web.rendering import diffs
@@ -59,7 +60,8 @@ def comparison_context(actor: Actor, request: Request, edited: dict[str, Any]) -
         edit := editing.check_edit(request, edited)
     ):
         after = copy(request)
-        stages.set_terms(after, edit.verdict.tighten(request.terms))
+        after.raw_arguments, after.raw_parsed = edit.raw_arguments, None
+        stages.set_terms(after, edit.verdict.tighten(request.terms), routing.route_of(after).teams)
         for stage in after.stages:
             stage.status, stage.voters = stages.first_status(stage), []
         context["starts_with"] = any(each.turn for each in request.opened_stages) and progress.still_needed(

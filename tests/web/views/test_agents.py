@@ -99,8 +99,9 @@ SITUATIONS = {
 
 @pytest.mark.parametrize(("options", "rules", "said"), SITUATIONS.values(), ids=SITUATIONS)
 def test_the_page_lists_exactly_what_happens_to_real_calls(engine, cast, options, rules, said):
-    for effect, condition in rules:
-        engine.rule(effect, condition, effect, **({"team": "finance"} if effect == "require" else {}))
+    for at, (effect, condition) in enumerate(rules):
+        name = "another " * (effect in dict(rules[at + 1 :])) + effect
+        engine.rule(effect, condition, name, **({"team": "finance"} if effect == "require" else {}))
     publish(engine, calling(print, options=options))
     assert cases(cast) == said
     listed = {re.match("Runs at once|Needs approval|Allowed|Denied", case)[0] for case in said}
