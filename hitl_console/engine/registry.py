@@ -21,9 +21,9 @@ class Registration:
     factory: Callable[[], Any]
     file: Path
     line: int
-    team: str = ""
     # The framework's default settings for this agent, such as its model, if it has its own.
     defaults: Any = None
+    team: str = ""
 
     @property
     def place(self) -> str:
@@ -64,7 +64,7 @@ def register(name: Any, team: Any = None) -> Any:
             raise TypeError(
                 "Register a function that builds the agent, not the agent: each attempt needs a new one."
             )
-        registration = Registration(agent, factory, file, line, _clean_team(team))
+        registration = Registration(agent, factory, file, line, team=_clean_team(team))
         registrations.pop((agent, registration.place), None)
         registrations[agent, registration.place] = registration
         return factory
