@@ -10,13 +10,14 @@ from typing import Any
 import yaml
 
 from hitl_console.base.errors import Invalid
-from hitl_console.base.values import SECONDS_IN, duration_in, normalized
+from hitl_console.base.values import duration_in, normalized
 from hitl_console.core.rules import specs
 from hitl_console.core.rules.files.syntax import Mistake, is_blank, is_null, line_of, root_of, text_of
 from hitl_console.core.rules.specs import RuleSpec
 
 # Not `010` or `10:30`, which YAML has read as 8 and 630.
 _NUMBER = re.compile(r"[-+]?(?=\.?[0-9])(0|[1-9][0-9]*(_[0-9]{3})*)?(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?")
+_LEAST_BARE_SECONDS = 3600
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NO_RULES = "The file must have a list under rules. For none at all, write rules: []"
 
@@ -42,7 +43,7 @@ def _share(text: str) -> float:
 
 def _duration(text: str) -> timedelta | None:
     """The API's 86400 is seconds here too. A small number, such as 24, could mean any unit."""
-    is_seconds = re.fullmatch("[1-9][0-9]{3,8}", text) and int(text) >= SECONDS_IN["h"]
+    is_seconds = re.fullmatch("[1-9][0-9]{3,8}", text) and int(text) >= _LEAST_BARE_SECONDS
     return duration_in(f"{text}s" if is_seconds else text)
 
 
