@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
 
 import httpx
 from django.db import connections
@@ -25,7 +26,7 @@ class Caller(httpx.Client):
         )
 
     def rule(self, **fields):
-        return self.made("/rules", {"name": "A rule", **fields})
+        return self.made("/rules", {"name": f"A rule {uuid4()}", **fields})
 
     def read(self, request, **params):
         return self.get(f"/requests/{request['id']}", params=params).json()

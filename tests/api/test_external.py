@@ -9,7 +9,7 @@ CLAIM = {"claim": "0123456789abcdef"}
 def test_a_request_goes_from_asking_to_a_result_in_the_history(asker, decider, admin):
     request = asker.ask(summary="Refund {amount:,.2f} on {order} {nothing} {order.__class__}", expires_in=60)
     assert set(request) == {
-        *("evidence", "evidence_stale", "left_out", "assignee", "comments"),
+        *("evidence", "evidence_stale", "left_out", "assignee", "comments", "stages"),
         *("id", "run_id", "agent", "kind", "status", "version", "tool", "activity", "summary", "preview"),
         *("arguments", "original_arguments", "schema", "risk", "team", "min_approvals", "votes", "feedback"),
         *(

@@ -17,9 +17,10 @@ from tests.support import django_setup  # noqa: F401
 from allauth.mfa.totp.internal.auth import TOTP
 from django.test import override_settings
 
+from hitl_console.accounts import consent
 from hitl_console.accounts.models import User
 from hitl_console.audit import sealing
-from hitl_console.core import data_keys, evidence, locks, pausing, runs
+from hitl_console.core import data_keys, evidence, locks, pausing, runs, second_admin
 from hitl_console.core.inbox import snoozing
 from hitl_console.core.outside import asking, claims
 from hitl_console.core.requests import deciding, proposals, teamwork
@@ -66,6 +67,7 @@ def fill(url):
         add_teamwork_and_secrets(engine)
         add_second_turn_and_snooze(engine)
         add_stages_and_proposal(engine)
+        add_policy(engine)
         # On PostgreSQL, this event is kept unsealed.
         with mock.patch.object(sealing, "seal_soon"):
             pausing.pause(actor=engine.cast.actor("ada"), agent="mailer")
@@ -104,6 +106,27 @@ def add_stages_and_proposal(engine):
     request = engine.decide(engine.ask(input="Stages"), by="fay")
     edit = deciding.Decision("approve", 1, arguments={"order": "A-1", "amount": 7})
     proposals.submit(actor=engine.cast.actor("lee"), request_id=request.pk, decision=edit, typed={})
+
+
+def add_policy(engine):
+    cast = engine.cast
+    limit = {"sum": "args.amount", "per": "args.customer", "max": 50, "window": 3650 * 86400}
+    engine.rule("route", tool="Policy", team="legal")
+    engine.rule("allow", "args.amount < 50", tool="Policy.small", limits=[limit])
+    engine.rule("allow", tool="Policy.checked", spot_check=1)
+    engine.rule("require", tool="Policy.large", stages=[{}, {"team": "finance"}])
+    arguments = {"amount": 30, "customer": "kim@example.com"}
+    *_, large = (
+        ask(cast, arguments, tool="Policy", activity=activity, redact=["customer"])
+        for activity in ("small", "checked", "large")
+    )
+    engine.decide(large, by="lee")
+    cast.token("rex", agents=["mailer"])
+    with override_settings(HITL_SECOND_ADMIN=True):
+        try:
+            engine.rule("allow", name="Waits for a second admin", tool="Policy.other")
+        except consent.Held as held:
+            second_admin.ask(held)
 
 
 def main():

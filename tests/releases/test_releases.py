@@ -1,5 +1,7 @@
 import gzip
+import sqlite3
 import subprocess
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 from uuid import uuid4
@@ -9,13 +11,15 @@ from allauth.mfa.models import Authenticator
 from django.conf import settings
 from django.test import override_settings
 
-from hitl_console.accounts.actors import actor_for
+from hitl_console.accounts import users
+from hitl_console.accounts.actors import SHELL, actor_for
+from hitl_console.accounts.models import Token
 from hitl_console.accounts.users import find_user
 from hitl_console.audit import sealing
 from hitl_console.audit.verify import verify
 from hitl_console.base import clock, encryption
 from hitl_console.core import data_keys, evidence, pausing, restores
-from hitl_console.core.models import Origin, Request, Run, Snooze
+from hitl_console.core.models import Origin, Request, Rule, Run, Snooze, SpotCheck
 from hitl_console.core.outside import asking, reports
 from hitl_console.core.requests import revealing
 from hitl_console.core.runs import journal
@@ -147,6 +151,53 @@ def test_a_releases_stages_and_proposals_come_back(kept_database):
         7,
         ["open", "complete"],
     )
+
+
+@pytest.mark.parametrize("release", RELEASES[6:], ids=lambda folder: folder.name)
+def test_a_releases_budgets_routes_turns_and_waiting_changes_come_back(kept_database):
+    def actor(name):
+        return actor_for(find_user(name), "page", may_approve_high_risk=True)
+
+    def pay(amount):
+        call = {
+            "tool": "Policy",
+            "activity": "small",
+            "arguments": {"amount": amount, "customer": "kim@example.com"},
+        }
+        return asking.ask(actor=actor("rita"), terms=Terms(), **call)
+
+    assert [(each.status, each.team) for each in map(pay, (21, 20))] == [
+        ("pending", "legal"),
+        ("approved", "legal"),
+    ]
+    assert decide(actor("fay"), Request.objects.get(activity="large")).decided_by == "lee, fay"
+    decide(actor("lee"), Request.objects.get(activity="checked"))
+    assert (SpotCheck.objects.get().agreed, Token.objects.get(user__username="rex").agents) == (
+        True,
+        ["mailer"],
+    )
+    users.add_user(actor=SHELL, name="alan", roles=["admin"])
+    decide(actor("alan"), Request.objects.get(source="change"))
+    assert Rule.objects.filter(name="Waits for a second admin").exists()
+
+
+@pytest.mark.databases("sqlite")
+def test_rules_that_shared_a_name_are_all_kept(tmp_path):
+    (tmp_path / "db").write_bytes(gzip.decompress((RELEASES[3] / "db.sqlite3.gz").read_bytes()))
+    (tmp_path / "data.key").write_text(agent.KEYS["HITL_DATA_KEYS"][0])
+    with closing(sqlite3.connect(tmp_path / "db", isolation_level=None)) as old:
+        rest = ", ".join(
+            f'"{row[1]}"'
+            for row in old.execute("PRAGMA table_info(core_rule)")
+            if row[1] not in ("id", "name")
+        )
+        for name in ("Twin", "TWIN", "twin (2)", "Twin"):
+            old.execute(
+                f"INSERT INTO core_rule (name, {rest}) SELECT ?, {rest} FROM core_rule LIMIT 1", [name]
+            )
+        _setup.migrate(f"sqlite:///{tmp_path / 'db'}", tmp_path)
+        names = [name for (name,) in old.execute("SELECT name FROM core_rule ORDER BY id")]
+    assert names[2:] == ["Twin", "TWIN (3)", "twin (2)", "Twin (4)"]
 
 
 @pytest.mark.parametrize("release", RELEASES[4:], ids=lambda folder: folder.name)
