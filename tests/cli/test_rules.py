@@ -80,6 +80,29 @@ def test_only_prune_removes_rules_and_standing_approvals_stay_out_of_it_all(appl
     assert Rule.objects.values().get() == standing
 
 
+@on_sqlite
+def test_a_renamed_rule_keeps_what_its_limits_have_used(apply, cast):
+    small = SMALL % "{max: 1, window: 1d}"
+    apply(small)
+    assert ask(cast).automatic
+    assert "0 added, 1 changed, 0 removed." in apply(small.replace("Small", "Little"), "--prune").out
+    assert (Rule.objects.get().name, ask(cast).automatic) == ("Little", False)
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "effect: require, condition: args.ammount > 5",
+        "effect: allow, limits: [{sum: args.ammount, max: 5, window: 1d}]",
+    ],
+)
+def test_a_dry_run_names_what_cannot_be_evaluated(apply, cast, rule):
+    ask(cast)
+    [change] = re.findall("->.*", apply(f"rules: [{{name: Typo, {rule}}}]", "--dry-run").out)
+    assert re.search("“Typo” cannot be evaluated: .*ammount", change)
+
+
 def test_a_mistake_or_a_failure_half_way_changes_nothing(apply, monkeypatch):
     apply(EXAMPLE)
     before = stored()

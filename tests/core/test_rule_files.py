@@ -89,8 +89,8 @@ def test_a_max_is_exact(written, meant):
         (rule("require", "expires_in: 30"), 4, "expires_in: Give a number and its unit"),
         (rule("require", "escalate_to: a", "escalate_after: soon"), 5, "escalate_after: Give a number"),
         (rule("require", "team: a", "stages: [{team: b}]"), 5, "stages: stages cannot go with team"),
+        (rule("allow", "limits: [{max: 5,000, window: 1d}]"), 4, "limits: Between braces a comma ends"),
         (rule("allow", "limits: [{max: 10:30, window: 1d}]"), 4, "limits.max: '10:30' is not a plain number"),
-        (rule("allow", "limits: [{max: 1,000, window: 1d}]"), 4, "limits.000: There is no such field"),
         (rule("allow", "limits: [{max: .inf, window: 1d}]"), 4, "limits.max: '.inf' is not a plain number"),
         (rule("allow", "limits: [{max: 5, window: 1M}]"), 4, "limits.window: M could be minutes or months"),
         (rule("allow", "limits:", "- max: 5"), 5, "limits.window: A limit's window must be"),
@@ -182,6 +182,11 @@ names = texts.filter(str.strip)
 )
 def test_what_is_written_reads_back_the_same(spec):
     assert read(writing.write([checked(spec)])) == [checked(spec)]
+
+
+@pytest.mark.parametrize("share", ["0.05", "5%", "1 in 20"])
+def test_a_share_is_written_as_in_the_api_or_on_the_page(share):
+    assert read(rule("allow", f"spot_check: {share}"))[0].spot_check == 0.05
 
 
 def test_a_large_number_of_seconds_is_read_as_in_the_api():

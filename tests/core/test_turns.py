@@ -9,7 +9,7 @@ from hitl_console.accounts.actors import SHELL
 from hitl_console.base import clock
 from hitl_console.base.errors import Conflict, Forbidden, Invalid, NotFound
 from hitl_console.core import overdue, rules
-from hitl_console.core.requests import tightening
+from hitl_console.core.requests import stages, tightening
 from hitl_console.core.terms import declared_terms
 from tests.support import ledger
 from tests.web.helpers import ask, decide, events
@@ -77,6 +77,19 @@ def test_an_edit_in_a_later_stage_starts_them_all_again(cast):
     assert (states(request), announced()[-1]) == (["open", "waiting"], "one person in legal")
     statuses = [decide(cast, request, by=voter).status for voter in ("lee", "fay", "finn")]
     assert statuses == ["pending", "pending", "approved"]
+
+
+@on_sqlite
+def test_a_request_that_an_edit_brings_under_a_rule_has_just_that_rules_stages(cast):
+    require(stages=STAGES, condition="args.amount > 1000")
+    edited = decide(cast, ask(cast), arguments={"amount": 5000})
+    assert stages.described(edited) == stages.described(ask(cast, {"amount": 5000}))
+
+
+@on_sqlite
+def test_a_stage_for_anyone_does_not_take_the_team_that_follows_it(cast):
+    request = decide(cast, ask(cast, terms={"stages": [{}, {"team": "finance"}]}))
+    assert [each["teams"] for each in stages.described(request)] == [[], ["finance"]]
 
 
 def test_a_stage_opens_again_at_once_when_its_voter_loses_access(cast):

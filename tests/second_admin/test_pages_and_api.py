@@ -8,6 +8,7 @@ from hitl_console.accounts import users
 from hitl_console.accounts.actors import SHELL
 from hitl_console.core import evidence, pausing, rules
 from hitl_console.core.models import Pause, Request, Rule
+from hitl_console.core.requests import tightening
 from tests.second_admin.helpers import approve, fresh, on_server, promotion
 from tests.support.changes import held
 from tests.web.helpers import ask, client_of, decide
@@ -159,3 +160,12 @@ def test_two_admins_add_a_person_in_their_browsers(cast, bare_stack, sign_in):
     )
     ada.reload()
     expect(ada.get_by_text("A secret is shown only once")).to_be_visible()
+
+
+def test_a_reassignments_page_says_which_request_it_would_move(cast):
+    context = {"tenant": "<acme>", "order": {"total": 400}}
+    target = ask(cast, terms={"team": "finance"}, summary="Refund 400", context=context)
+    request = held(tightening.reassign, actor=cast.actor("ada"), request_id=target.pk, team="legal")
+    page = visitor(cast, "bob").get(f"/requests/{request.pk}/")
+    assert "That request is: Refund 400 · tenant: <acme> · order: " in words(page)
+    assert "<acme>" not in page.text

@@ -11,7 +11,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from django.db.models import BigIntegerField, Case, Func, QuerySet, Value, When
+from django.db.models import BigIntegerField, Case, Func, Q, QuerySet, Value, When
 from numpy.typing import NDArray
 
 from hitl_console.accounts.actors import Actor
@@ -20,7 +20,7 @@ from hitl_console.base import clock
 from hitl_console.base.db import transaction
 from hitl_console.core import access
 from hitl_console.core.history import query
-from hitl_console.core.models import DaySummary, Kind, Request, RequestStatus
+from hitl_console.core.models import DaySummary, Kind, Request, RequestStatus, Source
 
 # These three define what is stored. If one changes, a migration must delete the summaries.
 OUTCOMES = ("approved", "denied", "automatic", "expired", "cancelled", "pending", "answered")
@@ -34,6 +34,7 @@ _ROW = np.dtype(
     ]
 )
 _AUDIENCE = np.dtype("<u4")  # a position in `audiences`
+_OF_AGENTS = Q(kind=Kind.APPROVAL) & ~Q(source=Source.CHANGE)
 _DAY = timedelta(days=1)
 # Insights' longest period, in any time zone.
 _KEPT = 92 * _DAY
@@ -54,7 +55,7 @@ def microseconds(moment: datetime) -> int:
 
 def approvals_between(actor: Actor, start: datetime, end: datetime) -> Approvals:
     """The approvals in the actor's History from `start` up to `end`. Makes any summary that is missing."""
-    approvals = access.history_requests(actor).filter(kind=Kind.APPROVAL)
+    approvals = access.history_requests(actor).filter(_OF_AGENTS)
     sees_all = actor.has(Role.AUDITOR)
     first = start.astimezone(UTC).date()
     days = _finished_days(first)
@@ -116,7 +117,7 @@ def _summarize(day: date) -> DaySummary:
     # Counted first: if a decision is committed during the reading, the summary will be made again.
     decided = _decided_on(day).count()
     unsettled_id = Case(When(stale=True, then="pk"))
-    approvals = _decided_on(day).filter(kind=Kind.APPROVAL)
+    approvals = _decided_on(day).filter(_OF_AGENTS)
     found = list(_read(approvals, "audience", unsettled_id)) if decided else []
     settled = [row for row in found if row[-1] is None]
     calls, rows = _pack(row[:-2] for row in settled)

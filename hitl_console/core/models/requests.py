@@ -20,7 +20,7 @@ from hitl_console.core.models.stages import Stage
 from hitl_console.core.models.votes import Proposal
 from hitl_console.core.states.actions import ActionStatus
 from hitl_console.core.states.requests import ProposalStatus, RequestStatus, StageStatus
-from hitl_console.core.terms import Need, Risk, Terms, in_words, needs_of, present_teams
+from hitl_console.core.terms import Demand, Need, Risk, Terms, in_words, needs_of, present_teams
 
 # Only a request that ended so can have an action.
 GRANTING = (RequestStatus.APPROVED, RequestStatus.ANSWERED)
@@ -301,9 +301,11 @@ class Request(models.Model):
 
     @property
     def terms(self) -> Terms:
+        demands = tuple(stage.demand for stage in self.stages)
         return Terms(
             risk=self.risk,
-            demands=tuple(stage.demand for stage in self.stages),
+            # The stage of a request that nothing made a demand on gives way to the first that comes.
+            demands=() if demands == (Demand(),) else demands,
             expires_in=self.expires_at - self.created_at if self.expires_at else None,
             use_within=self.use_within,
             forbid_self_approval=self.forbid_self_approval,
@@ -315,10 +317,12 @@ class Request(models.Model):
 
     def deciding_teams(self, stage: Stage) -> tuple[str, ...]:
         """Of any stage, with those that will be open by its turn."""
-        others = (
+        opened = (
             each for each in self.stages if each.status != StageStatus.WAITING or each.turn < stage.turn
         )
-        return stage.deciding_teams(others)
+        return stage.deciding_teams(
+            each for each in opened if each.rule_id != stage.rule_id or each.turn <= stage.turn
+        )
 
     @property
     def teams(self) -> tuple[str, ...]:

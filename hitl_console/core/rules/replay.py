@@ -69,9 +69,16 @@ class Outcome:
     routes: policy.Verdict
     is_allowed: bool = False
     over_limit: list[Rule] = field(default_factory=list)
+    uncounted: list[tuple[Rule, str]] = field(default_factory=list)  # the errors of limits
 
     def __str__(self) -> str:
         """The same for two outcomes that treat the call alike."""
+        faults = [*self.verdict.broken, *self.uncounted, *([] if self.routes.matched else self.routes.broken)]
+        causes = [f"“{rule.name}” cannot be evaluated: {error}" for rule, error in faults]
+        is_moot = self.verdict.denied_by or self.is_allowed or not causes
+        return self._result() if is_moot else f"{self._result()} ({'; '.join(causes)})"
+
+    def _result(self) -> str:
         teams = " or ".join(routing.Route(self.routes).teams).replace(ADMINS_ONLY, "admins")
         # A draft has no id, and terms go by one.
         numbered = (policy.terms_of(rule, place) for place, rule in enumerate(self.verdict.tightening, 1))
@@ -111,7 +118,7 @@ class Replay:
         allowing = verdict.having(Effect.ALLOW)
         if verdict.denied_by or verdict.needs_person or not allowing or is_allowable(call) is False:
             return Outcome(verdict, routes)
-        over_limit, charges = [], []
+        over_limit, charges, uncounted = [], [], []
         for rule in allowing:
             for limit in limits_of(rule.limits):
                 try:
@@ -119,7 +126,8 @@ class Replay:
                         (id(rule), limit, _holder(limit, call, facts)),
                         limit.amount_of(as_asked(call), facts),
                     )
-                except ConditionError:
+                except ConditionError as error:
+                    uncounted.append((rule, str(error)))
                     over_limit.append(rule)
                     continue
                 charges.append((key, amount, facts.now + limit.window))
@@ -127,7 +135,7 @@ class Replay:
         for key, amount, until in [] if over_limit else charges:
             self._used[key] += amount
             self._spends[key].append((until, amount))
-        return Outcome(verdict, routes, not over_limit, over_limit)
+        return Outcome(verdict, routes, not over_limit, over_limit, uncounted)
 
     def _used_at(self, key: tuple[Any, ...], now: datetime) -> Fraction:
         while self._spends[key] and self._spends[key][0][0] <= now:

@@ -35,7 +35,10 @@ def about(context: Context, *parts: object) -> dict[str, Any]:
 def state_of(actor: Actor, request: Request) -> dict[str, Any]:
     """For a change's own pane."""
     change, is_author = Change.objects.get(pk=request.pk), access.is_author(actor, request)
+    section, name, *_ = change.subject.split("/")
     return {
+        # Read now and not stored, so that erasing that request leaves nothing of it here.
+        "request": access.visible_requests(actor).filter(pk=name).first() if section == "requests" else None,
         "page": page_of(change.subject),
         "may_withdraw": is_author and request.is_pending,
         "secret_name": change.secret_name if change.secret else "",

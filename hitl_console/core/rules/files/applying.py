@@ -38,8 +38,23 @@ def plan_for(stated: Sequence[RuleSpec], *, prune: bool) -> Plan:
             plan.unchanged.append(rule)
         else:
             plan.changed.append((rule, spec))
-    (plan.removed if prune else plan.unlisted).extend(stored.values())
+    for rule in stored.values():
+        if not prune:
+            plan.unlisted.append(rule)
+        elif renamed := next((spec for spec in plan.added if _takes_over(spec, rule)), None):
+            plan.added.remove(renamed)
+            plan.changed.append((rule, renamed))
+        else:
+            plan.removed.append(rule)
     return plan
+
+
+def _takes_over(spec: RuleSpec, rule: Rule) -> bool:
+    """Whether it is this rule under a new name. Its limits must not start afresh."""
+    is_alike = spec.condition == rule.condition or any(limit in rule.limits for limit in spec.limits)
+    return (
+        bool(spec.limits and rule.limits) and is_alike and (spec.agent, spec.tool) == (rule.agent, rule.tool)
+    )
 
 
 def apply(*, actor: Actor, stated: Sequence[RuleSpec], prune: bool) -> Plan:

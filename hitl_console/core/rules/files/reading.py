@@ -38,6 +38,8 @@ def _whole_number(text: str) -> int:
 
 
 def _share(text: str) -> float:
+    if found := re.fullmatch("1 in ([1-9][0-9]{0,14})", normalized(text)):
+        return 1 / int(found[1])
     return float(_number(text[:-1]) / 100 if text.endswith("%") else _number(text))
 
 
@@ -148,6 +150,8 @@ class _Reader:
             name = key.value if isinstance(key, yaml.ScalarNode) else "?"
             if name in keys:
                 self._note(_within(path, name), f"Line {line_of(keys[name])} gives this already.", key)
+            elif name[:1].isdigit() and is_blank(value):
+                self._note(path, "Between braces a comma ends the value. Write 5000 for 5,000.", key)
             elif name not in (*known, "<<"):
                 close = get_close_matches(name.lower(), known, 1)
                 fix = f"Did you mean {close[0]}?" if close else f"Use {', '.join(known)}."
