@@ -150,7 +150,9 @@ def test_only_the_consoles_own_transactions_are_ended(engine, database, monkeypa
 
 
 def test_a_transaction_that_idled_too_long_fails_as_a_lost_connection(database):
-    with pytest.raises(OperationalError, match="idle-in-transaction"), db.transaction():  # noqa: PT012
+    # A slow client reads the server's last words with the reply before them, and then sees only the end.
+    either = "idle-in-transaction|server closed the connection"
+    with pytest.raises(OperationalError, match=either), db.transaction():  # noqa: PT012
         db.connection().cursor().execute("SET LOCAL idle_in_transaction_session_timeout = 1")
         assert select.select([db.connection().connection], [], [], 60)[0]
         Run.objects.count()
