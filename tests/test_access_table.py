@@ -179,6 +179,7 @@ API = [
     ("GET /api/v1/requests/{request}/images/{image}", READERS),
     ("POST /api/v1/requests/{approved}/start", OWNER),
     ("POST /api/v1/requests/{approved}/cancel", CONTROLLERS),
+    ("POST /api/v1/requests/{started}/release", OWNER, {"claim": "c" * 16}),
     ("POST /api/v1/requests/{started}/finish", OWNER),
     ("GET /api/v1/audit", AUDITORS),
     ("POST /api/v1/agents/puppet/pause", ADMIN),

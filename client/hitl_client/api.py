@@ -11,14 +11,20 @@ from typing import Any
 from ._schemas import sendable
 from ._shared.changes import in_words
 from .connection import SHORTEST_PAUSE, Connection, Exchange, Json
-from .errors import AlreadyUsed, ConsoleError, Denied, Expired, NotApproved, Withdrawn
+from .errors import AlreadyUsed, ConsoleError, Denied, Expired, NotApproved, Unreachable, Withdrawn
 
 RESULT_CHARACTERS = 100_000
+NO_ANSWER = "Its caller got no answer to its start."
 _POLL_SECONDS = 25  # under the idle limit of common proxies
 _CHANGE_CHARACTERS = 2000
 
 
 class Api(Connection):
+    def __init__(self, url: str | None, token: str | None, patience: float) -> None:
+        super().__init__(url, token, patience)
+        # By claim, the approvals to give back that the console has yet to hear of: each request, and why.
+        self._owed: dict[str, tuple[str, str]] = {}
+
     def page_of(self, request_id: str) -> str:
         return f"{self.url}/requests/{request_id}/"
 
@@ -27,13 +33,15 @@ class Api(Connection):
             body = {**body, "schema": sendable(body["schema"])}
         # Hashed, as a header takes only short ASCII.
         header = sha256(ascii(str(key)).encode()).hexdigest()
-        return self.call("POST", "", body, key=header, deadline=deadline)
+        yield from self._release_owed()
+        return (yield from self.call("POST", "", body, key=header, deadline=deadline))
 
     def read(self, request_id: str, deadline: float = math.inf) -> Exchange[Json]:
         return self.call("GET", f"/{request_id}", deadline=deadline)
 
     def await_decision(self, request_id: str, deadline: float) -> Exchange[Json]:
         """The request, which is still pending only if the deadline has passed."""
+        yield from self._release_owed()
         while True:
             request = yield from self.call("GET", f"/{request_id}", wait=_POLL_SECONDS, deadline=deadline)
             if request["status"] != "pending" or time.monotonic() >= deadline:
@@ -43,9 +51,22 @@ class Api(Connection):
     def start(self, request_id: str, deadline: float = math.inf) -> Exchange[None]:
         """Use the approval up, or raise."""
         # The claim never leaves this call, so only a retry of a lost reply can pass as the same start.
-        claim = {"claim": secrets.token_urlsafe()}
+        claim = secrets.token_urlsafe()
         try:
-            yield from self.call("POST", f"/{request_id}/start", claim, deadline=deadline)
+            yield from self.start_as(claim, request_id, deadline)
+        except (NotApproved, GeneratorExit):
+            raise
+        except BaseException as error:
+            # The console may have taken the start, but our caller will not act.
+            why = NO_ANSWER if isinstance(error, ConsoleError) else "Its caller was interrupted."
+            with suppress(ConsoleError):
+                yield from self.release(claim, request_id, why, deadline=0)
+            raise
+
+    def start_as(self, claim: str, request_id: str, deadline: float) -> Exchange[None]:
+        """For a caller that sees to `release` itself."""
+        try:
+            yield from self.call("POST", f"/{request_id}/start", {"claim": claim}, deadline=deadline)
         except ConsoleError as error:
             if error.code == "agent_paused":
                 message = "The call was approved but not run, as an admin has paused its agent."
@@ -54,6 +75,16 @@ class Api(Connection):
             if error.code in ("already_started", "approval_void", "denied_by_rule", *ended):
                 require_usable((yield from self.read(request_id, deadline)))
             raise
+
+    def release(self, claim: str, request_id: str, reason: str, deadline: float = math.inf) -> Exchange[None]:
+        """Give back an approval that was not acted on. Until that is done, later calls try it first."""
+        self._owed[claim] = request_id, reason
+        return self._release(claim, request_id, reason, deadline)
+
+    def skip(self, request_id: str, reason: str, deadline: float = math.inf) -> Exchange[None]:
+        """Report that an approved action never ran, and never will."""
+        body = {"status": "skipped", "result": reason}
+        return self._settle(f"/{request_id}/finish", body, ["already_finished"], deadline)
 
     def finish(self, request_id: str, text: str, failed: bool, deadline: float = math.inf) -> Exchange[None]:
         body = {"status": "failed" if failed else "succeeded", "result": text}
@@ -67,6 +98,21 @@ class Api(Connection):
         """Withdraw with a single try, for a caller that is on its way out."""
         with suppress(ConsoleError):
             yield from self.withdraw(request_id, reason, deadline=0)
+
+    def _release(self, claim: str, request_id: str, reason: str, deadline: float) -> Exchange[None]:
+        body = {"claim": claim, "reason": reason}
+        try:
+            yield from self.call("POST", f"/{request_id}/release", body, deadline=deadline)
+        except ConsoleError as error:
+            if not isinstance(error, Unreachable):
+                self._owed.pop(claim, None)
+            raise
+        self._owed.pop(claim, None)
+
+    def _release_owed(self) -> Exchange[None]:
+        with suppress(ConsoleError):
+            for claim, (request_id, reason) in self._owed.copy().items():
+                yield from self._release(claim, request_id, reason, deadline=0)
 
     def _settle(self, path: str, body: Json, done: list[str], deadline: float) -> Exchange[None]:
         try:

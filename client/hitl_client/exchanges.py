@@ -18,7 +18,7 @@ from ._functions.values import as_json, described, json_form
 from ._shared.options import check_options, check_who_decides, listed
 from .api import Api, remark_on, require_usable
 from .connection import Exchange, Json
-from .errors import ConsoleError, TimedOut, Withdrawn
+from .errors import ConsoleError, TimedOut, Unreachable, Withdrawn
 from .shapes import Approval, Options, Status, Ticket
 
 logger = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class Exchanges:
         ticket = yield from self.ask(tool, arguments, options, deadline)
         try:
             return (yield from self.wait(ticket, deadline, judge))
-        except GIVING_UP as error:
+        except (*GIVING_UP, Unreachable) as error:
             if options.get("key") is None:
                 yield from self.api.abandon(ticket.id, why_given_up(error))
             raise
@@ -126,6 +126,8 @@ def why_given_up(error: BaseException) -> str:
     """For the people who decide the request, or already have."""
     if isinstance(error, TimedOut):
         how = "its time ran out" + " while its agent was paused" * (error.code == "agent_paused")
+    elif isinstance(error, Unreachable):
+        how = "the console did not answer"
     else:
         how = "it exited" if isinstance(error, SystemExit) else "it was interrupted"
     return f"The caller stopped waiting: {how}."

@@ -155,4 +155,5 @@ def _void_unused_approvals() -> int:
     # The same call from outside then makes a new request, and does not rejoin this one.
     Rejoining.objects.filter(request__in=unused).only("pk").delete()
     unused.update(may_have_run=True)
-    return ACTION.move_all(Action.objects.all(), ActionStatus.SKIPPED, void_because=WHY_VOID)
+    not_started = Action.objects.filter(status=ActionStatus.NOT_STARTED)
+    return ACTION.move_all(not_started, ActionStatus.SKIPPED, void_because=WHY_VOID)

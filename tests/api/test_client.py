@@ -131,11 +131,12 @@ def test_a_key_rejoins_its_request_and_never_acts_twice(client, line, decider, a
         client.withdraw(approval.ticket)
 
 
-def test_a_caller_that_gave_up_on_a_lost_start_cannot_start_again(line, asker):
+def test_a_caller_that_gave_up_on_a_lost_start_keeps_its_one_approval(line, asker):
     line.lose_replies_to = ["start"]
     with Client("http://localhost", asker.token, patience=0, http=httpx.Client(transport=line)) as client:
         with pytest.raises(Unreachable):
             client.require_approval("refund", REFUND, key="k")
+        client.require_approval("refund", REFUND, key="k")
         with pytest.raises(AlreadyUsed):
             client.require_approval("refund", REFUND, key="k")
 

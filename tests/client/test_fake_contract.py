@@ -220,3 +220,19 @@ def test_a_request_made_without_rejoin_or_withdrawn_is_not_rejoined(world):
     world.expect("refund")
     made.append(world.create(tool="refund", arguments=REFUND, rejoin=True))
     assert len(set(made)) == 4
+
+
+def test_a_start_is_taken_back_or_reported_as_never_run(world):
+    call, claim = {"tool": "refund", "arguments": REFUND, "rejoin": True}, "c" * 16
+    request = world.expect("refund")
+    made = world.create(**call)
+    request.approve()
+    world.run(world.api.start_as(claim, made, 0))
+    world.run(world.api.release(claim, made, ""))
+    with pytest.raises(ConsoleError, match="taken back"):
+        world.run(world.api.start_as(claim, made, 0))
+    assert (world.create(**call), world.codes(made, "start")) == (made, ["ok"])
+    for reason in ("Refused.", "Again."):
+        world.run(world.api.skip(made, reason))
+    status = world.client.status(made)
+    assert (status.execution, status.result) == ("skipped", "Refused.")

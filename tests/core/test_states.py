@@ -36,7 +36,7 @@ def test_a_move_that_is_not_in_the_table_is_refused(engine):
     request = engine.decide(engine.ask())
     with pytest.raises(RuntimeError, match="No request goes from approved to denied"):
         REQUEST.move(request, "denied")
-    assert ACTION.move_all(Action.objects.all(), "skipped") == 0
+    assert ACTION.move_all(Action.objects.all(), "unknown") == 0
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,7 @@ class FakeRequest:
         self._name, self._matches, self._changed, self._patience = name, matches, changed, patience
         self._planned: Callable[[], None] | None = None
         self._feedback, self._claim = "", ""
+        self._released: set[str] = set()
         self._answer: Any = None
         self._may_be_rejoined = False
         self._waited = self._decided_at = 0.0
@@ -104,8 +105,6 @@ class FakeRequest:
             self._planned()
 
     def _start(self, claim: str) -> None:
-        if self.status != "pending":
-            self._may_be_rejoined = False
         if self.execution == "running" and claim and claim == self._claim:
             return
         if self._is_unused() and time.monotonic() - self._decided_at >= self.asked.get(
@@ -113,15 +112,24 @@ class FakeRequest:
         ):
             self._cancel("The approval was not used within its time, so a new one is needed.")
         if not self._is_unused():
+            self._may_be_rejoined &= self.status == "pending" or self.execution == "running"
             raise self._spent()
+        if claim in self._released:
+            raise Refusal(409, "claim_released", "This start was taken back. Start with a new claim.")
         self.execution, self._claim = "running", claim
+
+    def _release(self, claim: str) -> None:
+        self._released.add(claim)
+        if (self.execution, self._claim) == ("running", claim):
+            self.execution = "not_started"
 
     def _finish(self, status: str, result: str) -> None:
         if self.execution in ("succeeded", "failed"):
             raise Refusal(409, "already_finished", "This action's result was already reported.")
-        if self.execution != "running":
+        if self.execution != "running" and (status, self.status) != ("skipped", "approved"):
             raise Refusal(409, "not_started", "This action was not started, so it has no result.")
-        self.execution, self.result = status, result
+        if self.execution != "skipped":
+            self.execution, self.result, self._may_be_rejoined = status, result, False
 
     def _cancel(self, reason: str) -> None:
         if self.status == "pending":

@@ -34,6 +34,8 @@ class Routes:
                     self._wait(self._find(request_id), wait)
                 case "POST", ["api", "v1", "requests", request_id, "start"]:
                     self._find(request_id)._start(body.get("claim", ""))
+                case "POST", ["api", "v1", "requests", request_id, "release"]:
+                    self._find(request_id)._release(body["claim"])
                 case "POST", ["api", "v1", "requests", request_id, "finish"]:
                     result = body.get("result", "")
                     text = result if isinstance(result, str) else json.dumps(result)
@@ -69,7 +71,7 @@ class Routes:
             is_same = all(
                 same(request.asked.get(name) or None, body.get(name) or None) for name in _SAME_CALL
             )
-            if is_same and request._may_be_rejoined:
+            if is_same and request._may_be_rejoined and request.execution != "running":
                 return request
         return None
 

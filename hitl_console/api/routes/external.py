@@ -97,10 +97,19 @@ class Start(Input):
     )
 
 
+class Release(Input):
+    model_config = example(claim="the claim that start was sent", reason="The caller had left.")
+
+    claim: str = Field(min_length=16, description="The one that `start` was sent.")
+    reason: str | None = None
+
+
 class Finish(Input):
     model_config = example(status="succeeded", result="Refunded.")
 
-    status: Literal["succeeded", "failed"] | None = "succeeded"
+    status: Literal["succeeded", "failed", "skipped"] | None = Field(
+        "succeeded", description="`skipped` if it never ran and never will. The result then says why."
+    )
     result: Any = Field(default=None, description="Text, or any JSON, which is kept as text.")
 
 
@@ -153,11 +162,22 @@ def start_action(request: ApiRequest, request_id: UUID, body: Start = Start()) -
     )
 
 
+@router.post("/requests/{request_id}/release", response=Request, tags=_TAGS)
+def release_approval(request: ApiRequest, request_id: UUID, body: Release) -> Request:
+    """Give the approval back, if you sent `start` and then did not act. It can be used with a new claim."""
+    return serialize_request(
+        request.auth, claims.release(actor=request.auth, request_id=request_id, **body.to_kwargs())
+    )
+
+
 @router.post("/requests/{request_id}/finish", response=Request, tags=_TAGS)
 def finish_action(request: ApiRequest, request_id: UUID, body: Finish = Finish()) -> Request:  # noqa: B008
     """Report the result, for the history."""
-    failed = body.status == "failed"
-    row = reports.finish(actor=request.auth, request_id=request_id, failed=failed, result=body.result)
+    if body.status == "skipped":
+        row = reports.skip(actor=request.auth, request_id=request_id, reason=body.result)
+    else:
+        failed = body.status == "failed"
+        row = reports.finish(actor=request.auth, request_id=request_id, failed=failed, result=body.result)
     return serialize_request(request.auth, row)
 
 

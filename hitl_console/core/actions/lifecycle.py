@@ -53,10 +53,19 @@ def restart(request: Request, *, is_news: bool = True) -> None:
         record("action.restarted", SYSTEM, request, {"summary": request.summary})
 
 
+def release(request: Request, author: Actor, because: str) -> None:
+    """Take a start back. What it took from a limit stays taken, as for any unused approval."""
+    action = of(request)
+    action.claim, action.report_by = "", None
+    ACTION.move(action, ActionStatus.NOT_STARTED, "claim", "report_by")
+    record("action.released", author, request, {"because": content.shown(request, because)}, action.status)
+
+
 def skip(request: Request, author: Actor, because: str) -> None:
     """See to it that the decision is never used."""
-    (action := of(request)).void_because = content.shown(request, because)
-    ACTION.move(action, ActionStatus.SKIPPED, "void_because")
+    (action := of(request)).void_because = "" if request.erased_at else content.shown(request, because)
+    action.result = action.raw_result = action.report_by = None
+    ACTION.move(action, ActionStatus.SKIPPED, "void_because", "result", "raw_result", "report_by")
     budgets.give_back(request)
     record("action.skipped", author, request, {"because": action.void_because}, action.status)
 

@@ -1,7 +1,7 @@
 from django.db import models
 from django.db.models import Q
 
-from hitl_console.base.fields import EncryptedText, SafeText
+from hitl_console.base.fields import EncryptedText, ExactJson, SafeText
 from hitl_console.base.models import OwnMeta
 from hitl_console.core.states.actions import ENDED, ActionStatus
 
@@ -24,6 +24,7 @@ class Action(models.Model):
     # The rest is for an action that runs elsewhere.
     raw_result = EncryptedText(null=True)  # set only if masking changed it
     claim = models.TextField(default="")  # a digest by which its starter may repeat the start
+    released_claims = ExactJson(null=True)  # digests of the claims whose starts were taken back
     report_by = models.DateTimeField(null=True)  # cleared only by its own report
 
     class Meta(OwnMeta):

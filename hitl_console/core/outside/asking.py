@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
 from typing import Any
 
 from hitl_console.accounts.actors import Actor
@@ -23,6 +24,7 @@ from hitl_console.core import masking
 from hitl_console.core.drafts import Draft
 from hitl_console.core.evidence import Item
 from hitl_console.core.models import (
+    ActionStatus,
     Kind,
     OutsideTool,
     Rejoining,
@@ -116,7 +118,7 @@ def ask(
         masked = whole_numbers(masking.mask(arguments, redact, secrets))
         rejoining = Rejoining(request=request, key=digest([*names, masked]), digest=digest(call))
     with transaction():
-        if rejoin and (earlier := _to_rejoin(rejoining)):
+        if rejoin and (earlier := _to_rejoin(rejoining, terms.use_within)):
             return earlier
         _list_tool(request, tool, activity)
         opening.open_request(request, draft, actor)
@@ -125,10 +127,14 @@ def ask(
     return request
 
 
-def _to_rejoin(asked: Rejoining) -> Request | None:
+def _to_rejoin(asked: Rejoining, use_within: timedelta | None) -> Request | None:
     """Digests are encrypted, so they are compared here, and no unique index can stop two that race."""
     sql.lock_digest(asked.key)
     alike = Rejoining.objects.filter(key__in=[asked.key, ""], request__owner=asked.request.owner_id)
+    alike = alike.exclude(request__action__status=ActionStatus.RUNNING)
+    if use_within:
+        # The earlier call may have set no such time, and a denial has none.
+        alike = alike.exclude(request__decided_at__lte=clock.now() - use_within)
     for request_id, its_digest in alike.order_by("request__created_at").values_list("pk", "digest"):
         if its_digest == asked.digest and not (found := Request.objects.get(pk=request_id)).is_too_old_to_use:
             return found

@@ -19,6 +19,10 @@ from hitl_console.core.locks import lock_request
 from hitl_console.core.models import ActionStatus, Request, RequestStatus
 from hitl_console.core.outside import askers
 from hitl_console.core.requests import approvals, closing, deadlines
+from hitl_console.core.states.actions import UNDER_WAY
+
+# Far more than can be on their way at once.
+_RELEASED_CLAIMS = 100
 
 
 def start(*, actor: Actor, request_id: UUID, claim: str | None = None) -> Request:
@@ -40,11 +44,12 @@ def start(*, actor: Actor, request_id: UUID, claim: str | None = None) -> Reques
             return request
         if request.is_unused:
             pausing.require_unpaused(request.agent)
-        if not request.is_pending:
-            closing.end_rejoining(request)
         if not request.is_unused:
             refusal: Problem = _spent(request)
+        elif claimant in (actions.of(request).released_claims or ()):
+            refusal = Conflict("claim_released", "This start was taken back. Start with a new claim.")
         elif forbidden := askers.refusal_to_start(actor, request):
+            closing.end_rejoining(request)
             refusal = forbidden
         elif obstacle := approvals.use_approval(request, actor, request.raw_arguments):
             code = "denied_by_rule" if obstacle.forbids else "approval_void"
@@ -54,7 +59,40 @@ def start(*, actor: Actor, request_id: UUID, claim: str | None = None) -> Reques
             action.report_by = clock.now() + timedelta(seconds=settings.HITL_REPORT_SECONDS)
             sql.update(action, "claim", "report_by")
             return request
+        # A running action is not rejoined either, but it can be again if its approval is given back.
+        if not (request.is_pending or request.is_unused or request.action_status == ActionStatus.RUNNING):
+            closing.end_rejoining(request)
     raise refusal
+
+
+def release(*, actor: Actor, request_id: UUID, claim: str, reason: str = "") -> Request:
+    """Give the approval back, for a caller that sent `start` with this claim and then did not act.
+
+    That start may have been lost, or may still be on its way. Another claim's start is left alone.
+    """
+    reason, claimant = clean_text(reason, "reason") or "Its agent did not act on it.", digest(claim)
+    with transaction():
+        request = lock_own(actor, request_id)
+        if (action := request.action) is None:
+            return request
+        released = [each for each in action.released_claims or () if each != claimant]
+        action.released_claims = [*released, claimant][-_RELEASED_CLAIMS:]
+        sql.update(action, "released_claims")
+        if action.claim == claimant and action.report_by:
+            close_recoveries(request, actor)
+            if action.status in UNDER_WAY:
+                actions.release(request, actor, reason)
+            else:
+                # People have said what came of it, and may have done it by hand since.
+                actions.skip(request, actor, reason)
+        deadlines.apply(request)
+    return request
+
+
+def close_recoveries(request: Request, actor: Actor) -> None:
+    """Before a late report is stored."""
+    for asked in request.recoveries.all() if request.action_status == ActionStatus.UNKNOWN else ():
+        closing.cancel(asked, actor, "The action reported its result after all.")
 
 
 def withdraw(*, actor: Actor, request_id: UUID, reason: str = "") -> Request:

@@ -8,8 +8,8 @@ from django.db.models import Q
 from hitl_console.accounts.actors import SYSTEM, Actor
 from hitl_console.base import clock
 from hitl_console.base.db import transaction
-from hitl_console.base.errors import Conflict
-from hitl_console.base.values import check_json
+from hitl_console.base.errors import Conflict, invalid_field
+from hitl_console.base.values import check_json, storable
 from hitl_console.core.actions import lifecycle as actions
 from hitl_console.core.actions import recovery
 from hitl_console.core.locks import lock_request
@@ -32,13 +32,32 @@ def finish(*, actor: Actor, request_id: UUID, failed: bool, result: Any) -> Requ
         request = claims.lock_own(actor, request_id)
         if request.action_status in (ActionStatus.NOT_STARTED, ActionStatus.SKIPPED):
             raise Conflict("not_started", "This action was not started, so it has no result.")
-        if (action := actions.of(request)).status in ENDED and not action.report_by:
-            raise Conflict("already_finished", "This action's result was already reported.")
-        was_unknown, action.report_by = action.status == ActionStatus.UNKNOWN, None
+        _take_report(request, actor)
         actions.report(request, actor, failed=failed, result="" if result is None else result)
-        for asked in request.recoveries.all() if was_unknown else ():
-            closing.cancel(asked, actor, "The action reported its result after all.")
     return request
+
+
+def skip(*, actor: Actor, request_id: UUID, reason: Any) -> Request:
+    """Report that the action never ran and never will, whether or not its `start` came through."""
+    if not isinstance(reason, str | None):
+        raise invalid_field("result", "For a skipped action, the result is the reason, as text.")
+    reason = storable(reason or "").strip() or "Its agent reported that it never ran."
+    with transaction():
+        request = claims.lock_own(actor, request_id)
+        if request.action is None:
+            raise Conflict("not_started", "This request is not approved, so it has no action.")
+        if request.action_status != ActionStatus.SKIPPED:
+            _take_report(request, actor)
+            actions.skip(request, actor, reason)
+    return request
+
+
+def _take_report(request: Request, actor: Actor) -> None:
+    if (action := actions.of(request)).status in ENDED and not action.report_by:
+        raise Conflict("already_finished", "This action's result was already reported.")
+    action.report_by = None
+    claims.close_recoveries(request, actor)
+    closing.end_rejoining(request)
 
 
 def ask_about_unreported(among: Q = Q()) -> int:  # noqa: B008
@@ -49,6 +68,7 @@ def ask_about_unreported(among: Q = Q()) -> int:  # noqa: B008
         with transaction():
             if (request := lock_request(request_id)).action_status == ActionStatus.RUNNING:
                 draft = recovery.begin([request], _SILENT)
+                closing.end_rejoining(request)
                 # After an erasure, nobody could tell what they were being asked about.
                 if not request.erased_at:
                     opening.open_request(_recovery_of(request), draft, SYSTEM)

@@ -23,6 +23,8 @@ ACTION = LifeCycle(
     [NOT_STARTED],
     Move([NOT_STARTED], RUNNING, "it passes the last checks, and uses its approval up"),
     Move([NOT_STARTED], SKIPPED, "its approval lapses or is withdrawn"),
+    Move(UNDER_WAY, NOT_STARTED, "its agent did not act, and gives the approval back"),
+    Move(UNDER_WAY, SKIPPED, "its agent reports that it never ran"),
     Move([RUNNING], UNKNOWN, "its worker is lost, or its agent never reports"),
     Move([UNKNOWN], RUNNING, "people choose to retry"),
     Move(UNDER_WAY, SUCCEEDED, "it reports, or people say so"),
@@ -30,4 +32,5 @@ ACTION = LifeCycle(
     Move(ENDED, RUNNING, "the tool's own code tries again"),
     Move(ENDED, SUCCEEDED, "a late report replaces what people said"),
     Move(ENDED, FAILED, "a late report replaces what people said"),
+    Move(ENDED, SKIPPED, "a late report replaces what people said"),
 )

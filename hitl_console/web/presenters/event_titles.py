@@ -19,6 +19,7 @@ _TITLES = {
     "request.stage_opened": "Stage opened",
     "request.revealed": "Redacted values revealed",
     "action.interrupted": "Action cut off",
+    "action.released": "Action not run, approval given back",
     "action.late_result": "Late result, not used",
     "action.reported_late": "Result arrived late",
     "run.reclaimed": "Run lost its worker",
