@@ -10,11 +10,12 @@ from pydantic import BaseModel
 
 from ._functions.gate import Gate, body_of
 from ._functions.outcomes import Outcome
-from .connection import LIMITS, Exchange, after
+from .connection import Exchange, NoReply, Outgoing, Reply, after
 from .errors import NotApproved
 from .exchanges import Exchanges, log_unrecorded
 from .questions import ask_question
 from .shapes import Approval, GateOptions, Options, QuestionOptions, Status, Ticket
+from .transport import LIMITS, send_async
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -151,16 +152,16 @@ class AsyncClient:
         report.add_done_callback(self._reports.discard)
 
     async def _run(self, exchange: Exchange[_T]) -> _T:
-        return await carry_out_async(exchange, self._http.send)
+        return await carry_out_async(exchange, partial(send_async, self._http))
 
 
-async def carry_out_async(exchange: Exchange[_T], send: Callable[[httpx.Request], Awaitable[Any]]) -> _T:
+async def carry_out_async(exchange: Exchange[_T], send: Callable[[Outgoing], Awaitable[Reply]]) -> _T:
     try:
         need = next(exchange)
         while True:
             try:
-                outcome = await (send(need) if isinstance(need, httpx.Request) else asyncio.sleep(need))
-            except (httpx.RequestError, asyncio.CancelledError) as error:
+                outcome = await (send(need) if isinstance(need, Outgoing) else asyncio.sleep(need))
+            except (NoReply, asyncio.CancelledError) as error:
                 need = exchange.throw(error)
             else:
                 need = exchange.send(outcome)

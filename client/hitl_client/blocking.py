@@ -8,11 +8,12 @@ from pydantic import BaseModel
 
 from ._functions.gate import Gate
 from ._functions.outcomes import Outcome
-from .connection import LIMITS, Exchange, after, carry_out
+from .connection import Exchange, after
 from .errors import NotApproved
 from .exchanges import Exchanges, log_unrecorded
 from .questions import ask_question
 from .shapes import Approval, GateOptions, Options, QuestionOptions, Status, Ticket
+from .transport import LIMITS, carry_out
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")

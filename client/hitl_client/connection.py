@@ -5,27 +5,41 @@ An exchange is a generator that yields the calls and pauses it needs. So it is w
 """
 
 import json
-import logging
 import math
 import os
 import time
-from collections.abc import Generator
-from typing import Any, TypeVar
-
-import httpx
+from collections.abc import Callable, Generator
+from typing import Any, NamedTuple, TypeVar
 
 from .errors import ConsoleError, Unreachable
 
-logger = logging.getLogger(__name__)
 SHORTEST_PAUSE = 0.1
-_REPLY_SECONDS = 15
+REPLY_SECONDS = 15
 _TRY_AGAIN = (408, 429, 500, 502, 503, 504)
-# Each waiting call holds a connection, and httpx would make the 101st queue behind them.
-LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20)
 _T = TypeVar("_T")
 Json = dict[str, Any]
+
+
+class Outgoing(NamedTuple):
+    method: str
+    url: str
+    headers: dict[str, str]
+    content: bytes | None
+    read_seconds: float
+
+
+class Reply(NamedTuple):
+    status: int
+    retry_after: str
+    content: bytes
+
+
+class NoReply(Exception):
+    """The network failed. It is raised from the HTTP library's own error."""
+
+
 # Yields a call to send or seconds to pause.
-Exchange = Generator[httpx.Request | float, Any, _T]
+Exchange = Generator[Outgoing | float, Any, _T]
 
 
 class Connection:
@@ -56,53 +70,54 @@ class Connection:
         key: str = "",
         wait: float = 0,
         deadline: float = math.inf,
+        under: str = "/requests",
     ) -> Exchange[Json]:
         """Send until the console answers. Every call made here is safe to repeat."""
         give_up, pause = None, SHORTEST_PAUSE
         while True:
             wait, asked_pause = max(0, min(wait, deadline - time.monotonic())), 0
+            request = self._request(method, under + path, body, key, wait)
             try:
-                response = yield self._request(method, path, body, key, wait)
-            except httpx.RequestError as error:
-                trouble = f"{type(error).__name__}: {error}"
+                reply = yield request
+            except NoReply as error:
+                trouble = f"{type(error.__cause__).__name__}: {error.__cause__}"
             else:
-                if response.status_code not in _TRY_AGAIN:
-                    return _content(response)
-                trouble = f"HTTP {response.status_code}"
-                if (retry_after := response.headers.get("Retry-After", "")).isdecimal():
-                    asked_pause = int(retry_after)
+                if reply.status not in _TRY_AGAIN:
+                    return _content(request, reply)
+                trouble = f"HTTP {reply.status}"
+                if reply.retry_after.isdecimal():
+                    asked_pause = int(reply.retry_after)
             if give_up is None:
                 give_up = min(deadline, after(self._patience))
-                logger.warning("The console at %s is not answering (%s).", self.url, trouble)
+                _warn_of_outage(self.url, trouble)
             if time.monotonic() + asked_pause >= give_up:
                 raise Unreachable(f"The console at {self.url} did not answer ({trouble}).", "unreachable")
             yield max(0, min(max(pause, asked_pause), give_up - time.monotonic()))
             pause = min(pause * 2, 2)
 
-    def _request(self, method: str, path: str, body: Json | None, key: str, wait: float) -> httpx.Request:
+    def _request(self, method: str, path: str, body: Json | None, key: str, wait: float) -> Outgoing:
         url, token = self.diverted_to or self._own
         headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        return httpx.Request(
+        return Outgoing(
             method,
-            f"{url}/api/v1/requests{path}",
-            params={"wait": f"{wait:.3f}"} if wait else None,
-            headers=headers | ({"Idempotency-Key": key} if key else {}),
-            content=None if body is None else _encoded(body),
-            extensions={"timeout": httpx.Timeout(_REPLY_SECONDS, read=wait + _REPLY_SECONDS).as_dict()},
+            f"{url}/api/v1{path}" + (f"?wait={wait:.3f}" if wait else ""),
+            headers | ({"Idempotency-Key": key} if key else {}),
+            None if body is None else _encoded(body),
+            wait + REPLY_SECONDS,
         )
 
 
-def carry_out(exchange: Exchange[_T], http: httpx.Client) -> _T:
+def drive(exchange: Exchange[_T], send: Callable[[Outgoing], Reply]) -> _T:
     """Run an exchange in this thread."""
     try:
         need = next(exchange)
         while True:
             try:
-                outcome = _meet(need, http)
-            except (httpx.RequestError, KeyboardInterrupt, SystemExit) as error:
+                reply = send(need) if isinstance(need, Outgoing) else time.sleep(need)
+            except (NoReply, KeyboardInterrupt, SystemExit) as error:
                 need = exchange.throw(error)
             else:
-                need = exchange.send(outcome)
+                need = exchange.send(reply)
     except StopIteration as end:
         return end.value
 
@@ -111,11 +126,10 @@ def after(seconds: float | None) -> float:
     return math.inf if seconds is None else time.monotonic() + seconds
 
 
-def _meet(need: httpx.Request | float, http: httpx.Client) -> httpx.Response | None:
-    if isinstance(need, httpx.Request):
-        return http.send(need)
-    time.sleep(need)
-    return None
+def _warn_of_outage(url: str, trouble: str) -> None:
+    import logging  # here, as the hook starts for every tool call
+
+    logging.getLogger(__name__).warning("The console at %s is not answering (%s).", url, trouble)
 
 
 def _encoded(body: Json) -> bytes:
@@ -123,18 +137,18 @@ def _encoded(body: Json) -> bytes:
     return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
 
 
-def _content(response: httpx.Response) -> Json:
+def _content(request: Outgoing, reply: Reply) -> Json:
+    if reply.status == 204 and request.url.endswith("/sessions/end"):
+        return {}
     try:
-        body = response.json()
+        body = json.loads(reply.content)
     except ValueError:
         body = None
-    if isinstance(body, dict) and response.is_success and "execution" in body:
+    if isinstance(body, dict) and 200 <= reply.status < 300 and "execution" in body:
         return body
     if isinstance(body, dict) and "code" in body and "detail" in body:
         refusal = ConsoleError(body["detail"], body["code"])
         refusal._fields = body.get("fields") or {}
         raise refusal
-    message = (
-        f"{response.url} gave HTTP {response.status_code}, not a reply of HITL Console. Check the address."
-    )
+    message = f"{request.url} gave HTTP {reply.status}, not a reply of HITL Console. Check the address."
     raise ConsoleError(message, "unexpected_reply")

@@ -8,8 +8,8 @@ import pytest
 
 from hitl_client import AlreadyUsed, Client, ConsoleError, Denied, Expired, TimedOut, Withdrawn
 from hitl_client.api import Api
-from hitl_client.connection import carry_out
 from hitl_client.testing import FakeConsole
+from hitl_client.transport import carry_out
 from hitl_console.base import clock
 from tests.api.calls import Caller
 from tests.api.conftest import transport  # noqa: F401

@@ -12,6 +12,7 @@ from ..blocking import Client
 from ..connection import Exchange, Json, after
 from ..errors import TimedOut
 from ..shapes import AdapterOptions, Approval, Status
+from ..transport import send
 from .gates import Gates
 
 _T = TypeVar("_T")
@@ -91,8 +92,8 @@ class Adapter(Generic[_Resume]):
         return self._client._run(exchange)
 
     async def _arun(self, exchange: Exchange[_T]) -> _T:
-        loop, send = asyncio.get_running_loop(), self._client._http.send
-        return await carry_out_async(exchange, lambda request: loop.run_in_executor(_THREADS, send, request))
+        loop, http = asyncio.get_running_loop(), self._client._http
+        return await carry_out_async(exchange, lambda call: loop.run_in_executor(_THREADS, send, http, call))
 
 
 @contextmanager

@@ -10,8 +10,9 @@ from contextlib import suppress
 import httpx
 
 from ...api import Api, remark_on, require_usable, shortened
-from ...connection import after, carry_out
+from ...connection import after
 from ...errors import ConsoleError
+from ...transport import carry_out
 from . import diffs, display, state
 from .events import Event, HookError, storable
 from .hosts import Host, Json

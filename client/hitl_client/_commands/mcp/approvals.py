@@ -12,8 +12,9 @@ from typing import TypeVar
 import httpx
 
 from ...api import Api, canonical, remark_on, shortened
-from ...connection import LIMITS, Exchange, Json, after, carry_out
+from ...connection import Exchange, Json, after
 from ...errors import AlreadyUsed, ConsoleError, NotApproved, TimedOut
+from ...transport import LIMITS, carry_out
 from ..headlines import headline
 from . import messages
 
