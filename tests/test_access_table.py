@@ -181,6 +181,7 @@ API = [
     ("POST /api/v1/requests/{approved}/cancel", CONTROLLERS),
     ("POST /api/v1/requests/{started}/release", OWNER, {"claim": "c" * 16}),
     ("POST /api/v1/requests/{started}/finish", OWNER),
+    ("POST /api/v1/sessions/end", REQUESTERS, {"session": "1"}),
     ("GET /api/v1/audit", AUDITORS),
     ("POST /api/v1/agents/puppet/pause", ADMIN),
     ("POST /api/v1/agents/puppet/resume", ADMIN),

@@ -9,13 +9,14 @@ from hitl_console.core import overdue, runs
 from hitl_console.core.models import Run
 from hitl_console.core.outside import pickup
 from hitl_console.core.requests import changes
-from hitl_console.core.rules import budgets
+from hitl_console.core.rules import budgets, sessions
 
 
 def sweep(may_reclaim: Callable[[Run], bool] = lambda _: True) -> None:
     runs.reclaim_lapsed(may_reclaim)
     overdue.settle_all()
     budgets.drop_lapsed()
+    sessions.drop_lapsed()
     pickup.announce_left_waiting()
     changes.void_stale()
     sealing.seal()

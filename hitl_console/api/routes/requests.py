@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import partial, reduce
 from operator import or_
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID
 
 from django.conf import settings
@@ -45,6 +45,12 @@ class Decision(Input):
     note: str | None = Field(None, description="For the record. The agent never gets it.")
     arguments: dict[str, Any] | None = Field(None, description="With `approve`: all arguments, as edited.")
     answer: Any = Field(None, description="With `answer`: text, a choice, or the form's fields.")
+    standing: bool | None = Field(
+        None, description="With `approve`: also allow this activity for the rest of the run."
+    )
+    for_session: Literal["call", "tool"] | None = Field(
+        None, description="With `approve`: also allow this exact call, or this tool, in its coding session."
+    )
 
 
 class NewComment(Input):

@@ -21,6 +21,7 @@ from hitl_console.base.db import transaction
 from hitl_console.base.errors import NotFound
 from hitl_console.core import models, rules
 from hitl_console.core.models import Effect, Risk
+from hitl_console.core.models.rules import Reach
 from hitl_console.core.rules.specs import BLANK, DURATIONS
 
 router = Router(tags=["Rules"])
@@ -112,7 +113,17 @@ class Rule(BaseModel):
     limits: list[Limit]
     spot_check: float
     run_id: UUID | None = Field(description="Set for a standing approval, which holds for that run only.")
+    for_session: Reach | None = Field(description="Set for a standing approval in a coding session.")
+    request_id: UUID | None = Field(description="The request on which that was given.")
+    ends_at: datetime | None = Field(description="When that ends, unless its session ends first.")
     created_at: datetime
+
+
+class Session(Input):
+    model_config = example(agent="claude-code", session="5f0c2a9e")
+
+    agent: str | None = Field(None, description="As in its requests.")
+    session: str = Field(description="What its requests sent as `context.session`.")
 
 
 class RulePage(Page):
@@ -121,7 +132,7 @@ class RulePage(Page):
 
 @router.get("/rules", response=RulePage)
 def list_rules(request: ApiRequest, query: Query[Paging]) -> RulePage:
-    """Admins and auditors see all; an operator, the standing approvals of the runs they see."""
+    """Admins and auditors see all; an operator, the standing approvals of the runs and requests they see."""
     found, next_cursor = get_page(_visible(request.auth), query)
     return RulePage(items=[_serialize_rule(row) for row in found], next_cursor=next_cursor)
 
@@ -163,6 +174,12 @@ def delete_rule(request: ApiRequest, rule_id: int) -> None:
     rules.delete_rule(actor=request.auth, rule_id=rule_id)
 
 
+@router.post("/sessions/end", response={204: None})
+def end_session(request: ApiRequest, body: Session) -> None:
+    """Say that one of your own coding sessions is over. That ends its standing approvals, if it has any."""
+    rules.end_session(actor=request.auth, **body.to_kwargs())
+
+
 def _visible(actor: Actor) -> QuerySet[models.Rule]:
     if not actor.has(Role.OPERATOR):
         actor.require(Role.AUDITOR, "Reading rules")
@@ -183,6 +200,8 @@ def _serialize_rule(row: models.Rule) -> Rule:
         row,
         **{name: getattr(row, name) or None for name in texts},
         **{name: span.total_seconds() if span else None for name, span in spans.items()},
+        for_session=row.reach,
+        request_id=row.given_on_id,
         stages=[RuleStage(**stage | {"team": stage["team"] or None}) for stage in row.stages],
         limits=[_serialize_limit(**limit) for limit in row.limits],
     )

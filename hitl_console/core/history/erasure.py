@@ -12,6 +12,7 @@ from hitl_console.audit.models import Event
 from hitl_console.base import clock
 from hitl_console.base.db import transaction
 from hitl_console.base.errors import Conflict, NotFound
+from hitl_console.core import rules
 from hitl_console.core.evidence import storage as evidence_storage
 from hitl_console.core.locks import lock_conversation, lock_request, lock_run
 from hitl_console.core.models import Action, Change, Comment, Rejoining, Request, Run, SpotCheck, Vote
@@ -91,6 +92,8 @@ def erase_request(*, actor: Actor, request_id: UUID) -> None:
             each.erased_at = each.erased_at or clock.now()
             # The caller would otherwise start its action with no arguments.
             closing.cancel(each, actor, "Its content was erased." if each.is_pending else _VOIDED)
+            # Their digests could confirm a guess, and nobody could see any more what they cover.
+            rules.revoke(actor, each.standing_approvals.all())
             _blank([each])
             log.erase(Event.objects.filter(request_id=each.pk), actor, run_id=None, request_id=each.pk)
 

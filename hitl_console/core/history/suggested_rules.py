@@ -15,6 +15,7 @@ from hitl_console.core.history import query, ranges
 from hitl_console.core.history.ranges import Call, Range
 from hitl_console.core.models import Effect, Kind, Request, RequestStatus, Rule
 from hitl_console.core.models.requests import OBJECTED
+from hitl_console.core.models.rules import LASTING
 from hitl_console.core.rules import RuleSpec, policy, specs
 from hitl_console.core.rules.replay import Replay, reads_redacted
 
@@ -73,7 +74,7 @@ class _Reader:
 def suggest(*, actor: Actor, tools: Iterable[Tool], since: datetime) -> list[Suggestion]:
     """For the first few of `tools`. It reads masked values only, as a trial does."""
     actor.require(Role.AUDITOR, "Reading suggested rules")
-    rules = list(Rule.objects.filter(run=None).exclude(effect=Effect.ROUTE).order_by("pk"))
+    rules = list(Rule.objects.filter(LASTING).exclude(effect=Effect.ROUTE).order_by("pk"))
     reader, found = _Reader(), []
     with suppress(_OutOfTime):
         for tool in tools:

@@ -19,6 +19,17 @@ class Effect(models.TextChoices):
     ROUTE = "route"
 
 
+class Reach(models.TextChoices):
+    """What a standing approval covers in its coding session."""
+
+    CALL = "call"
+    TOOL = "tool"
+
+
+# Matches admins' rules, and no standing approval.
+LASTING = models.Q(run=None, session=None)
+
+
 class Rule(models.Model):
     """Empty `agent`, `tool` or `condition` matches everything. `tool` is `Tool` or `Tool.activity`."""
 
@@ -46,8 +57,15 @@ class Rule(models.Model):
     budget_secret = EncryptedText(default="")
     spot_check = models.FloatField(default=0)
 
-    # Set for a standing approval, which holds for this run only.
+    # A standing approval holds either for one run,
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="standing_approvals")
+    # or for one coding session. The rest are keyed digests and their bounds: see core/rules/sessions.py.
+    session = models.CharField(max_length=64, null=True, db_index=True)
+    reach = models.CharField(max_length=4, choices=Reach, null=True)
+    covered = models.CharField(max_length=64, null=True)
+    unevaluated = ExactJson(null=True)  # the rules that its giver saw fail on the call
+    given_on = models.ForeignKey("core.Request", models.CASCADE, null=True, related_name="standing_approvals")
+    ends_at = models.DateTimeField(null=True)
     created_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     # When a require rule or a route last changed, until a worker has taken it to every request that waits.
     unapplied_since = models.DateTimeField(null=True)
@@ -55,3 +73,7 @@ class Rule(models.Model):
 
     class Meta(OwnMeta):
         app_label = "core"
+
+    @property
+    def is_standing(self) -> bool:
+        return bool(self.run_id or self.session)

@@ -32,6 +32,7 @@ class Decision:
     arguments: dict[str, Any] | None = None
     answer: Any = None
     standing: bool = False
+    for_session: str = ""
 
 
 def decide(
@@ -45,13 +46,15 @@ def decide(
     arguments: dict[str, Any] | None = None,
     answer: Any = None,
     standing: bool = False,
+    for_session: str = "",
 ) -> Request:
     """Cast the actor's vote on the `version` that they saw. Without a quorum, the request stays pending.
 
-    With `standing`, an approval also covers this activity for the rest of the run.
+    With `standing`, an approval also covers this activity for the rest of the run. With `for_session`, it
+    covers this `call` or this `tool` for the rest of the coding session.
     """
     feedback, note = clean_text(feedback, "feedback"), clean_text(note, "note")
-    decision = Decision(action, version, feedback, note, arguments, answer, standing)
+    decision = Decision(action, version, feedback, note, arguments, answer, standing, for_session)
     return with_open_request(actor, request_id, lambda request: cast(request, actor, decision))
 
 
@@ -84,6 +87,8 @@ def cast(request: Request, actor: Actor, decision: Decision, described: Draft | 
     closing.set_proposals(request, [each for each in request.proposals if each.user_id != actor.user_id])
     if decision.standing:
         rules.grant_standing_approval(actor, request)
+    if decision.for_session:
+        rules.grant_for_session(actor, request, decision.for_session)
     _vote(request, actor, action, decision.feedback, decision.note, edited=bool(edit))
     if request.assignee_id == actor.user_id:
         assignments.end(request, f"{actor.name} has voted, and it needs someone else.")
@@ -103,9 +108,9 @@ def check(request: Request, actor: Actor, decision: Decision) -> None:
         raise Conflict("version_changed", "Someone edited this request after you saw it. Look at it again.")
     if request.is_being_checked and action != "deny":
         raise Conflict("version_changed", "An edit or an answer is being checked. Wait for its result.")
-    if action != "approve" and (decision.arguments is not None or decision.standing):
+    if action != "approve" and (decision.arguments is not None or decision.standing or decision.for_session):
         raise Invalid(
-            "invalid_action", "Only an approval can edit arguments or stand for the rest of the run."
+            "invalid_action", "Only an approval can edit arguments or stand for the rest of a run or session."
         )
     if action != "answer" and decision.answer is not None:
         raise invalid_field("answer", "Only a question takes an answer.", "invalid_action")

@@ -17,7 +17,7 @@ from hitl_console.core.evidence import Item, caption_of
 from hitl_console.core.locks import Lease, lock_leased_run
 from hitl_console.core.models import ActionStatus, Effect, Kind, Request, RequestStatus, Risk, Rule, Source
 from hitl_console.core.requests import closing, precedent, stages
-from hitl_console.core.rules import budgets, policy, routing, spot_checks
+from hitl_console.core.rules import budgets, policy, routing, sessions, spot_checks
 from hitl_console.core.terms import Terms
 
 
@@ -83,7 +83,7 @@ def _judge(request: Request, verdict: policy.Verdict) -> tuple[Rule | None, list
     """The rule that decides the request, if any, and the rules for it to show."""
     if verdict.denied_by or not (rule := allowing_rule(request, verdict)):
         return verdict.denied_by, content.applied_rules(request, verdict, verdict.denied_by)
-    allowing = verdict.having(Effect.ALLOW)
+    allowing = verdict.limiting
     charges = budgets.Charges(request, verdict)
     if holding := charges.refusals or spot_checks.draw(request, allowing):
         return None, content.shown_rules(request, holding)
@@ -93,11 +93,12 @@ def _judge(request: Request, verdict: policy.Verdict) -> tuple[Rule | None, list
 
 
 def allowing_rule(request: Request, verdict: policy.Verdict) -> Rule | None:
-    if request.may_have_run or verdict.needs_person or request.allowable is False:
+    if request.may_have_run or request.allowable is False:
         return None
-    for rule in verdict.having(Effect.ALLOW):
+    matched = [] if verdict.needs_person else verdict.having(Effect.ALLOW)
+    for rule in matched or sessions.approvals_for(request, verdict):
         # A standing approval covers only requests that the person who gave it could approve alone.
-        giver = actor_for(rule.created_by, "rule") if rule.run_id and rule.created_by else None
+        giver = actor_for(rule.created_by, "rule") if rule.is_standing and rule.created_by else None
         teams = map(request.deciding_teams, request.stages)
         if giver is None or not any(access.refusal(giver, request, "approve", each) for each in teams):
             return rule

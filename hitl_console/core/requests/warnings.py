@@ -131,7 +131,7 @@ def not_shown(warnings: Iterable[RequestWarning], marks: Collection[str]) -> lis
 
 def _rules_for(calls: list[Request]) -> list[Rule]:
     run_ids = [None, *{each.run_id for each in calls if each.run_id}]
-    return sql.select(Rule, enabled=True, run_id=run_ids, order_by="id") if calls else []
+    return sql.select(Rule, enabled=True, run_id=run_ids, session=None, order_by="id") if calls else []
 
 
 def _may_still_run(request: Request) -> bool:

@@ -5,9 +5,12 @@ from hitl_console.core.rules.editing import (
     change_rule,
     create_rule,
     delete_rule,
+    end_session,
+    grant_for_session,
     grant_standing_approval,
     lock_rule,
     require_free_name,
+    revoke,
     visible_rules,
 )
 from hitl_console.core.rules.specs import RuleSpec, spec_of

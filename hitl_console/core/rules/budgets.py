@@ -18,7 +18,7 @@ from django.utils.crypto import salted_hmac
 from hitl_console.base import clock, sql
 from hitl_console.base.db import after_commit, before_commit, transaction
 from hitl_console.base.values import digest, dump_json
-from hitl_console.core.models import ActionStatus, Budget, Effect, Request, Rule, Spend
+from hitl_console.core.models import ActionStatus, Budget, Request, Rule, Spend
 from hitl_console.core.rules import conditions, policy
 from hitl_console.core.rules.conditions import ConditionError, Facts
 from hitl_console.core.rules.limits import Limit, limits_of, spelled
@@ -51,7 +51,7 @@ class Charges:
     def __init__(self, request: Request, verdict: policy.Verdict, *, again: bool = False) -> None:
         self.refusals: list[dict[str, Any]] = []
         self._charges: list[_Charge] = []
-        for rule in verdict.having(Effect.ALLOW):
+        for rule in verdict.limiting:
             for limit in limits_of(rule.limits):
                 try:
                     self._charges.append(_charge(rule, limit, request, verdict.facts))

@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import asdict
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from hitl_console.accounts import consent
 from hitl_console.accounts.actors import Actor
@@ -14,11 +14,11 @@ from hitl_console.audit import log
 from hitl_console.base import clock
 from hitl_console.base.db import connection, transaction
 from hitl_console.base.errors import Invalid, NotFound, invalid_field
-from hitl_console.base.values import normalized
-from hitl_console.core import shared_runs
+from hitl_console.base.values import clean_name, normalized
+from hitl_console.core import access, shared_runs
 from hitl_console.core.models import Effect, Request, Rule, Source
 from hitl_console.core.models.rules import requirement_changed
-from hitl_console.core.rules import budgets, loosening
+from hitl_console.core.rules import budgets, loosening, sessions
 from hitl_console.core.rules.specs import RuleSpec, checked, described, spec_of
 
 # With an xid, base/stalls.py can end a frozen holder. The number spells "hitlrule".
@@ -26,12 +26,14 @@ _LOCK_RULES = "SELECT txid_current(), pg_advisory_xact_lock(7523672661624712293)
 
 
 def visible_rules(actor: Actor) -> QuerySet[Rule]:
-    """Auditors and admins see all; an operator, the standing approvals of the runs they see."""
+    """Auditors and admins see all; an operator, the standing approvals of the runs and requests they see."""
+    unexpired = Rule.objects.exclude(ends_at__lte=clock.now())
     if actor.has(Role.AUDITOR):
-        return Rule.objects.all()
+        return unexpired
     if not actor.has(Role.OPERATOR):
         return Rule.objects.none()
-    return shared_runs.standing_approvals(actor)
+    given_on = access.visible_requests(actor).filter(pk=OuterRef("given_on"))
+    return shared_runs.standing_approvals(actor) | unexpired.filter(Exists(given_on))
 
 
 def draft_rule(spec: RuleSpec) -> Rule:
@@ -57,7 +59,7 @@ def change_rule(*, actor: Actor, rule_id: int, spec: RuleSpec) -> Rule:
     actor.require(Role.ADMIN, "Changing a rule")
     with transaction():
         rule = lock_rule(actor, rule_id)
-        if rule.run_id:
+        if rule.is_standing:
             raise Invalid("standing_approval", "A standing approval cannot be changed, only revoked.")
         before, was = _described(rule), asdict(spec_of(rule))
         _follow_route(rule)
@@ -77,12 +79,24 @@ def delete_rule(*, actor: Actor, rule_id: int) -> None:
         raise actor.lacks(Role.ADMIN, "Removing a rule")
     with transaction():
         rule = lock_rule(actor, rule_id)
-        if not rule.run_id:
+        if not rule.is_standing:
             actor.require(Role.ADMIN, "Removing a rule")
             loosening.review(actor, rule.pk, asdict(spec_of(rule)), {})
-        _record("rule.deleted", actor, rule, {"before": _described(rule)})
-        _follow_route(rule)
-        rule.delete()
+        _delete(actor, rule)
+
+
+def end_session(*, actor: Actor, session: str, agent: str = "") -> None:
+    """A coding agent says that its session is over, which ends that session's standing approvals."""
+    actor.require(Role.REQUESTER, "Ending a session")
+    agent = actor.acting_as(clean_name(agent, "agent"), default=actor.name)
+    with transaction():
+        revoke(actor, Rule.objects.filter(session=sessions.key_of(actor.user_id, agent, session)))
+
+
+def revoke(actor: Actor, standing: QuerySet[Rule]) -> None:
+    """Inside a transaction."""
+    for rule in standing.select_for_update().order_by("pk"):
+        _delete(actor, rule)
 
 
 def can_stand(request: Request) -> bool:
@@ -99,13 +113,30 @@ def grant_standing_approval(actor: Actor, request: Request) -> None:
             "Only a tool call below high risk that takes one approval, and that no rule holds, "
             "can be approved for the rest of its run.",
         )
+    _grant(actor, request, run=request.run)
+
+
+def grant_for_session(actor: Actor, request: Request, reach: str) -> None:
+    """The same, for the rest of the request's coding session."""
+    if reach not in (offered := sessions.reaches_offered(request)):
+        message = (
+            "A deny or require rule could not be evaluated, so only this exact call can be allowed."
+            if offered
+            else "Only a call with a `session` in its context, below high risk, that takes one approval "
+            "and that no rule holds, can be allowed for the rest of its session."
+        )
+        raise Invalid("cannot_stand", message)
+    _grant(actor, request, **sessions.bounds(request, reach))
+
+
+def _grant(actor: Actor, request: Request, **bounds: Any) -> None:
     rule = Rule.objects.create(
         name=f"Standing approval by {actor.name}",
         effect=Effect.ALLOW,
         agent=request.agent,
         tool=request.call_name,
-        run=request.run,
         created_by_id=actor.user_id,
+        **bounds,
     )
     _record("rule.created", actor, rule, {"after": _described(rule)})
 
@@ -148,15 +179,31 @@ def _save(rule: Rule) -> None:
     _follow_route(rule)
 
 
+def _delete(actor: Actor, rule: Rule) -> None:
+    _record("rule.deleted", actor, rule, {"before": _described(rule)})
+    _follow_route(rule)
+    rule.delete()
+
+
 def _follow_route(rule: Rule) -> None:
     if rule.effect == Effect.ROUTE:
         requirement_changed.send(Rule, rule=copy(rule))
 
 
 def _described(rule: Rule) -> dict[str, Any]:
-    return described(spec_of(rule))
+    bounds = {"for_session": rule.reach, "ends_at": rule.ends_at.isoformat()} if rule.ends_at else {}
+    return described(spec_of(rule)) | bounds
 
 
 def _record(kind: str, actor: Actor, rule: Rule, data: dict[str, Any]) -> None:
     data = {"rule": rule.pk, "name": rule.name, **data}
-    log.record(kind, actor, data, run_id=rule.run_id, agent=rule.agent, tool=rule.tool, outcome=rule.effect)
+    log.record(
+        kind,
+        actor,
+        data,
+        run_id=rule.run_id,
+        request_id=rule.given_on_id,
+        agent=rule.agent,
+        tool=rule.tool,
+        outcome=rule.effect,
+    )

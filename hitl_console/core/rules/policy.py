@@ -45,11 +45,17 @@ class Verdict:
         return self.needs_person or self.denied_by is not None or is_watched
 
     @property
+    def limiting(self) -> list[Rule]:
+        """The allow rules whose limits and spot checks bind, even if they cannot be evaluated."""
+        return self._matched_or_broken(Effect.ALLOW)
+
+    @property
     def tightening(self) -> list[Rule]:
         """A require rule that cannot be evaluated counts as matched."""
-        return self.having(Effect.REQUIRE) + [
-            rule for rule, _ in self.broken if rule.effect == Effect.REQUIRE
-        ]
+        return self._matched_or_broken(Effect.REQUIRE)
+
+    def _matched_or_broken(self, effect: str) -> list[Rule]:
+        return self.having(effect) + [rule for rule, _ in self.broken if rule.effect == effect]
 
     def tighten(self, terms: Terms) -> Terms:
         for rule in self.tightening:
@@ -79,6 +85,8 @@ def entry_for(rule: Rule, error: str = "", **more: Any) -> dict[str, Any]:
 
 
 def covers(rule: Rule, agent: str, tool: str, activity: str) -> bool:
+    if rule.session:
+        return False  # Names are not enough: see `sessions.approvals_for`.
     if rule.run_id:
         return rule.tool == f"{tool}.{activity}"
     tools = ("", normalized(tool), normalized(f"{tool}.{activity}"))
@@ -86,7 +94,7 @@ def covers(rule: Rule, agent: str, tool: str, activity: str) -> bool:
 
 
 def rules_in_force(run_id: UUID | None) -> sql.Query[Rule]:
-    return sql.query(Rule, enabled=True, run_id=[None, run_id], order_by="id")
+    return sql.query(Rule, enabled=True, run_id=[None, run_id], session=None, order_by="id")
 
 
 def rules_for(

@@ -7,6 +7,7 @@ from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.core import parts
 from hitl_console.core.models import Effect, Request, RequestStatus, Rule
+from hitl_console.core.models.rules import LASTING
 from hitl_console.core.rules import policy
 from hitl_console.core.rules.editing import draft_rule
 from hitl_console.core.rules.replay import Outcome, Replay, is_allowable, past_calls, reads_redacted
@@ -83,7 +84,7 @@ def _rivals_of(rule: Rule, replacing: int | None) -> list[Rule]:
     """The rules in force that could overrule this one. Even an allow rule can, if its condition fails."""
     effects = {Effect.ALLOW: [Effect.DENY, Effect.REQUIRE, Effect.ALLOW], Effect.ROUTE: []}
     in_force = Rule.objects.filter(
-        run=None, enabled=True, effect__in=effects.get(Effect(rule.effect), [Effect.DENY])
+        LASTING, enabled=True, effect__in=effects.get(Effect(rule.effect), [Effect.DENY])
     )
     return [other for other in in_force.order_by("pk") if other.pk != replacing]
 

@@ -65,7 +65,7 @@ def title_of(event: Event) -> str:
         return "No result reported"
     if kind == "destination.tested":
         return f"Destination test {outcome}"
-    if kind in _STANDING and event.run_id:
+    if kind in _STANDING and (event.run_id or event.request_id):
         return _STANDING[kind]
     if kind in _SWITCHES and (change := _change(event)):
         return change.capitalize()

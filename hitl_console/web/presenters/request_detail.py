@@ -23,6 +23,7 @@ from hitl_console.core.requests import (
     warnings,
 )
 from hitl_console.core.requests.stages import in_their_turn
+from hitl_console.core.rules import sessions
 from hitl_console.web.forms import schema_forms
 from hitl_console.web.presenters import editing, inbox_rows, stages, timeline
 from hitl_console.web.rendering import diffs
@@ -139,6 +140,7 @@ def controls_context(actor: Actor, request: Request, votes: Iterable[Vote]) -> d
         context["reasons"] = recent_reasons(actor)
         if not context["refusal"]:
             context |= {"fields": schema_forms.edit_fields(request), "can_stand": rules.can_stand(request)}
+            context["session_reaches"] = sessions.reaches_offered(request)
     return context
 
 

@@ -12,6 +12,7 @@ from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role, Team
 from hitl_console.core import access
 from hitl_console.core.models import Effect, Rule
+from hitl_console.core.models.rules import LASTING
 from hitl_console.core.rules import conditions, policy
 from hitl_console.core.rules.specs import stages_of
 from hitl_console.web.presenters.suggestions import known_calls
@@ -53,7 +54,7 @@ class RuleWarnings:
     def about_rules_in_force(self) -> list[str]:
         return [
             f"The rule “{rule.name}”: {warning}"
-            for rule in Rule.objects.filter(run=None, enabled=True).order_by("pk")
+            for rule in Rule.objects.filter(LASTING, enabled=True).order_by("pk")
             for warning in self.about(rule).values()
         ]
 

@@ -6,6 +6,7 @@ from django.template.defaultfilters import pluralize
 from django.utils.text import get_text_list
 
 from hitl_console.core.models import Agent, RequestStatus, Rule, Stage
+from hitl_console.core.models.rules import LASTING
 from hitl_console.core.rules.specs import stages_of
 from hitl_console.core.terms import present_teams
 from hitl_console.notifications.models import Destination
@@ -14,7 +15,7 @@ from hitl_console.notifications.models import Destination
 def uses_by_team() -> dict[str, str]:
     """For each team, a list in words, such as `the rule “Large refunds” and 2 waiting requests`."""
     uses = defaultdict(list)
-    for rule in Rule.objects.filter(run=None).order_by("pk"):
+    for rule in Rule.objects.filter(LASTING).order_by("pk"):
         for team in {rule.escalate_to, *(stage["team"] for stage in stages_of(rule))}:
             uses[team].append(f"the rule “{rule.name}”")
     for name, team in Agent.objects.order_by("name").values_list("name", "team"):

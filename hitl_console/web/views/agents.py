@@ -11,6 +11,7 @@ from hitl_console.base.values import normalized
 from hitl_console.core import pausing
 from hitl_console.core.history import query
 from hitl_console.core.models import ACTIVE, Agent, Pause, Rule, Worker
+from hitl_console.core.models.rules import LASTING
 from hitl_console.core.rules import visible_rules
 from hitl_console.core.runs import catalogue
 from hitl_console.web.decorators import button, page
@@ -23,7 +24,7 @@ from hitl_console.web.presenters.suggestions import sees_every_agent
 def agents(request: HttpRequest, actor: Actor) -> HttpResponse:
     workers = list(catalogue.live_workers())
     standing = Q(pk__in=visible_rules(actor).filter(run__status__in=ACTIVE).values("pk"))
-    in_force = Rule.objects.filter(Q(run=None) | standing, enabled=True).order_by("pk")
+    in_force = Rule.objects.filter(LASTING | standing, enabled=True).order_by("pk")
     enabled = list(in_force.annotate(run_agent=F("run__agent")))
     pauses, listed = {pause.name: pause for pause in Pause.objects.all()}, []
     known = _known_agents(actor)

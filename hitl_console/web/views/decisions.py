@@ -11,6 +11,7 @@ from hitl_console.base.errors import Conflict, Invalid, invalid_field
 from hitl_console.base.values import clean_text, storable
 from hitl_console.core import access
 from hitl_console.core.models import Kind, Request
+from hitl_console.core.models.rules import Reach
 from hitl_console.core.requests import proposals, revealing, tightening, warnings
 from hitl_console.core.requests.deciding import Decision
 from hitl_console.web.decorators import button
@@ -31,6 +32,9 @@ def decide(request: HttpRequest, actor: Actor, request_id: UUID) -> HttpResponse
     if must_be_warned:
         _require_warned(warnings.warnings_of(actor, item), data)
     remarks, errors = _read_remarks(data)
+    ticked = data.getlist("standing") if action == "approve" else []
+    # With both boxes ticked, the tool includes the call.
+    reach = next((each.value for each in (Reach.TOOL, Reach.CALL) if each in ticked), "")
     with schema_forms.placing_errors(item, errors):
         decision = Decision(
             action=action,
@@ -38,7 +42,8 @@ def decide(request: HttpRequest, actor: Actor, request_id: UUID) -> HttpResponse
             **remarks,
             arguments=schema_forms.edited_arguments(item, data) if action == "approve" else None,
             answer=answer.read(data) if answer else None,
-            standing=action == "approve" and "standing" in data,
+            standing=bool(ticked) and not reach,
+            for_session=reach,
         )
     # Outside the with block, so that an error is not blamed on an argument named feedback or note.
     if errors:

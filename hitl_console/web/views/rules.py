@@ -14,6 +14,7 @@ from hitl_console.base.db import transaction
 from hitl_console.base.errors import Invalid, NotFound
 from hitl_console.core import rules
 from hitl_console.core.models import Effect, Rule, RunStatus
+from hitl_console.core.models.rules import LASTING
 from hitl_console.core.rules import replay, trial
 from hitl_console.core.rules.editing import draft_rule
 from hitl_console.web.decorators import button, form_page, page
@@ -33,13 +34,13 @@ def rule_list(request: HttpRequest, actor: Actor) -> HttpResponse:
         actor.require(Role.OPERATOR, "This page")
     visible = rules.visible_rules(actor).order_by("pk")
     # A failed or cancelled run can be retried, so its standing approvals still matter.
-    standing = visible.exclude(run=None).exclude(run__status=RunStatus.SUCCEEDED)
-    lasting = sorted(visible.filter(run=None), key=lambda rule: _PRECEDENCE.index(Effect(rule.effect)))
+    standing = visible.exclude(LASTING).exclude(run__status=RunStatus.SUCCEEDED)
+    lasting = sorted(visible.filter(LASTING), key=lambda rule: _PRECEDENCE.index(Effect(rule.effect)))
     warnings = RuleWarnings()
     context = {
         "rules": [rule_rows.row_of(rule, warnings) for rule in lasting],
         "standing": standing.select_related("created_by")
-        .annotate(run_status=F("run__status"))
+        .annotate(run_status=F("run__status"), summary=F("given_on__summary"))
         .order_by(F("run__finished_at").desc(nulls_first=True), "-pk"),
     }
     return render(request, "admin/rules.html", context)
@@ -62,7 +63,7 @@ def add_rule(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 @form_page(Role.ADMIN)
 def change_rule(request: HttpRequest, actor: Actor, rule_id: int) -> HttpResponse:
-    rule = rules.visible_rules(actor).filter(pk=rule_id, run=None).first()
+    rule = rules.visible_rules(actor).filter(LASTING, pk=rule_id).first()
     if rule is None and "opened_with" not in request.POST:
         raise NotFound("rule")
     form = RuleForm(post_data(request), values_of(rule) if rule else {})

@@ -7,6 +7,7 @@ from hitl_console.accounts.actors import Actor
 from hitl_console.base.db import transaction
 from hitl_console.base.values import normalized
 from hitl_console.core.models import Rule
+from hitl_console.core.models.rules import LASTING
 from hitl_console.core.rules import editing
 from hitl_console.core.rules.specs import RuleSpec, checked, spec_of
 
@@ -25,7 +26,7 @@ class Plan:
 
 
 def stored_rules() -> list[Rule]:
-    return list(Rule.objects.filter(run=None).order_by("pk"))
+    return list(Rule.objects.filter(LASTING).order_by("pk"))
 
 
 def plan_for(stated: Sequence[RuleSpec], *, prune: bool) -> Plan:
