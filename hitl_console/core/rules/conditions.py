@@ -14,7 +14,7 @@ from cel_expr_python.ext import ext_strings
 from hitl_console.base import time_limits
 from hitl_console.base.spelling import has_stand_in
 from hitl_console.base.values import map_leaves
-from hitl_console.core.rules import operators
+from hitl_console.core.rules import operators, shell
 from hitl_console.core.rules.arithmetic import packed_if_long
 
 CHARACTERS = 4000
@@ -26,6 +26,8 @@ _TOO_SLOW = "Checking the rules took too long for this call."
 _COSTLY = re.compile(
     r"\b(all|exists|exists_one|filter|map|matches|contains|indexOf|lastIndexOf|replace|split|join|format)\b"
 )
+# A parser in native code, which even a short line could stall or crash.
+_PARSES = re.compile(r"\bcommands\b(?=\s*(\(|//))")
 _SMALL_CHARACTERS = 2000
 # `args` other than as `args.name`.
 _ALL_ARGUMENTS = re.compile(r"\bargs\b(?!\.\w+\b(?!\s*\())")
@@ -55,7 +57,7 @@ def _environment(*extensions: Callable[[], Any]) -> Any:
             **dict.fromkeys(("args", "context", "requester"), mapping),
             **{"on_behalf_of": cel.Type.STRING, "now": cel.Type.TIMESTAMP},
         },
-        extensions=[ext_strings.ExtStrings(), *(make() for make in extensions)],
+        extensions=[ext_strings.ExtStrings(), shell.extension(), *(make() for make in extensions)],
     )
 
 
@@ -101,7 +103,7 @@ def _is_zone(quoted: str) -> bool:
 
 
 def costly_parts(expression: str) -> int:
-    return len(_COSTLY.findall(expression))
+    return len(_COSTLY.findall(expression)) + len(_PARSES.findall(expression))
 
 
 def holds(condition: str, args: dict[str, Any], facts: Facts, deadline: float | None = None) -> bool:
@@ -122,7 +124,9 @@ def value_of(expression: str, args: dict[str, Any], facts: Facts, deadline: floa
                 f"{name} has a value that can only be described, so no condition can read it."
             )
     costly, data = costly_parts(expression), {"args": args, **vars(facts)}
-    if costly == 0 or (costly == 1 and len(repr(data)) <= _SMALL_CHARACTERS):
+    if costly == 0 or (
+        costly == 1 and not _PARSES.search(expression) and len(repr(data)) <= _SMALL_CHARACTERS
+    ):
         return _evaluate(expression, data)
     try:
         return time_limits.call(_evaluate, expression, data, cpu_seconds=_CPU_SECONDS, seconds=seconds)
@@ -144,4 +148,6 @@ def _evaluate(expression: str, data: dict[str, Any]) -> Any:
 def _in_plain_words(error: str) -> str:
     if "Iteration budget exceeded" in error:
         return "The condition's loops reached their limit of 10,000 steps."
+    if "No matching overloads found : commands(" in error:
+        return "commands() takes text."
     return error
