@@ -2,7 +2,7 @@
 
 import json
 import math
-import secrets
+import os
 import time
 from contextlib import suppress
 from hashlib import sha256
@@ -51,7 +51,7 @@ class Api(Connection):
     def start(self, request_id: str, deadline: float = math.inf) -> Exchange[None]:
         """Use the approval up, or raise."""
         # The claim never leaves this call, so only a retry of a lost reply can pass as the same start.
-        claim = secrets.token_urlsafe()
+        claim = os.urandom(32).hex()
         try:
             yield from self.start_as(claim, request_id, deadline)
         except (NotApproved, GeneratorExit):
@@ -83,11 +83,14 @@ class Api(Connection):
 
     def skip(self, request_id: str, reason: str, deadline: float = math.inf) -> Exchange[None]:
         """Report that an approved action never ran, and never will."""
-        body = {"status": "skipped", "result": reason}
-        return self._settle(f"/{request_id}/finish", body, ["already_finished"], deadline)
+        return self.report(request_id, {"status": "skipped", "result": reason}, deadline)
 
     def finish(self, request_id: str, text: str, failed: bool, deadline: float = math.inf) -> Exchange[None]:
-        body = {"status": "failed" if failed else "succeeded", "result": text}
+        return self.report(
+            request_id, {"status": "failed" if failed else "succeeded", "result": text}, deadline
+        )
+
+    def report(self, request_id: str, body: Json, deadline: float) -> Exchange[None]:
         return self._settle(f"/{request_id}/finish", body, ["already_finished"], deadline)
 
     def withdraw(self, request_id: str, reason: str, deadline: float = math.inf) -> Exchange[None]:

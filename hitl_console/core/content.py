@@ -112,15 +112,18 @@ def set_feedback(request: Request, feedback: str) -> None:
     request.raw_feedback, request.feedback = feedback, shown(request, feedback)
 
 
-def result(request: Request, result: Any) -> tuple[str, str | None]:
+def result(request: Request, result: Any, ran_with: Any = None) -> tuple[str, str | None]:
     """Text or any JSON, masked. Then, if that differs, as an outside agent reads its own result back."""
 
+    also_redacted = masking.secrets_in(ran_with or {}, request.redact)
+
     def masked_with(secrets: Secrets) -> str:
+        secrets = replace(secrets, redacted=secrets.redacted.union(also_redacted))
         # Before it becomes text, as JSON's escapes could keep a secret from matching.
         is_text = isinstance(result, str)
         return _fit(result if is_text else dump_json(masking.scrub(result, secrets, named_levels=0)), secrets)
 
-    masked = masked_with(secrets_of(request).for_output)
+    masked = masked_with(secrets_of(request, masking.credentials_in([ran_with])).for_output)
     real = masked if request.run_id else masked_with(own_redactions(request))
     return masked, None if real == masked else real
 

@@ -22,6 +22,7 @@ _REQUEST_FIELDS = (
     *("summary", "preview", "reason", "explanation", "arguments", "original_arguments", "context"),
     *("feedback", "answer", "closed_because", "rules", "transcript"),
 )
+_ACTION_FIELDS = ("result", "void_because", "ran_with")
 # By their names in rows and events, the fields that are masked as results, and as other text.
 # The rest is masked as arguments are.
 _OUTPUTS = (
@@ -59,7 +60,7 @@ def of_request(request: Request, secrets: Secrets) -> Iterator[Change]:
         changed |= {"conceals_evidence": True, "revealed_to": []}
     if changed := changed | _beneficiary(request, secrets):
         yield request, changed
-    if (action := request.action) and (changed := _changed(action, secrets, "result", "void_because")):
+    if (action := request.action) and (changed := _changed(action, secrets, *_ACTION_FIELDS)):
         is_read_back = "result" in changed and request.run_id is None
         yield action, changed | ({"raw_result": action.raw_result or action.result} if is_read_back else {})
     for vote in request.votes.all():

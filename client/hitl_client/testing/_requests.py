@@ -126,7 +126,7 @@ class FakeRequest:
     def _finish(self, status: str, result: str) -> None:
         if self.execution in ("succeeded", "failed"):
             raise Refusal(409, "already_finished", "This action's result was already reported.")
-        if self.execution != "running" and (status, self.status) != ("skipped", "approved"):
+        if self.execution not in ("running", "unknown") and (status, self.status) != ("skipped", "approved"):
             raise Refusal(409, "not_started", "This action was not started, so it has no result.")
         if self.execution != "skipped":
             self.execution, self.result, self._may_be_rejoined = status, result, False

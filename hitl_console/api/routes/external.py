@@ -107,10 +107,15 @@ class Release(Input):
 class Finish(Input):
     model_config = example(status="succeeded", result="Refunded.")
 
-    status: Literal["succeeded", "failed", "skipped"] | None = Field(
-        "succeeded", description="`skipped` if it never ran and never will. The result then says why."
+    status: Literal["succeeded", "failed", "skipped", "unknown"] | None = Field(
+        "succeeded",
+        description="`skipped` if it never ran and never will, or `unknown` if you cannot tell how it ends. "
+        "The result then says why.",
     )
     result: Any = Field(default=None, description="Text, or any JSON, which is kept as text.")
+    arguments: dict[str, Any] | None = Field(
+        None, description="What really ran. If that is not what was approved, people are alerted."
+    )
 
 
 class Withdrawal(Input):
@@ -175,9 +180,19 @@ def finish_action(request: ApiRequest, request_id: UUID, body: Finish = Finish()
     """Report the result, for the history."""
     if body.status == "skipped":
         row = reports.skip(actor=request.auth, request_id=request_id, reason=body.result)
+    elif body.status == "unknown":
+        row = reports.lose_track(
+            actor=request.auth, request_id=request_id, reason=body.result, arguments=body.arguments
+        )
     else:
         failed = body.status == "failed"
-        row = reports.finish(actor=request.auth, request_id=request_id, failed=failed, result=body.result)
+        row = reports.finish(
+            actor=request.auth,
+            request_id=request_id,
+            failed=failed,
+            result=body.result,
+            arguments=body.arguments,
+        )
     return serialize_request(request.auth, row)
 
 

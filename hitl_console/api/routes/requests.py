@@ -287,7 +287,7 @@ def _with_addresses(request_id: UUID, items: Iterable[evidence.Item]) -> list[ev
 
 
 def _result_of(action: models.Action | None) -> str | None:
-    if action and action.status == models.ActionStatus.SKIPPED:
+    if action and action.status in (models.ActionStatus.SKIPPED, models.ActionStatus.UNKNOWN):
         return action.void_because or None
     return action.result if action else None
 

@@ -70,12 +70,26 @@ def skip(request: Request, author: Actor, because: str) -> None:
     record("action.skipped", author, request, {"because": action.void_because}, action.status)
 
 
-def report(request: Request, author: Actor, *, failed: bool, result: Any) -> None:
+def report(request: Request, author: Actor, *, failed: bool, result: Any, ran_with: Any = None) -> None:
     action = of(request)
-    action.result, action.raw_result = (None, None) if request.erased_at else content.result(request, result)
+    action.result, action.raw_result = (
+        (None, None) if request.erased_at else content.result(request, result, ran_with)
+    )
     ending = ActionStatus.FAILED if failed else ActionStatus.SUCCEEDED
     ACTION.move(action, ending, "result", "raw_result", "report_by")
     record("action.finished", author, request, {"summary": request.summary, "result": action.result}, ending)
+
+
+def explain_unknown(request: Request, author: Actor, because: str) -> None:
+    """Its own agent says why it has no result."""
+    action, because = of(request), "" if request.erased_at else content.shown(request, because)
+    if (action.status, action.void_because) == (ActionStatus.UNKNOWN, because):
+        return
+    if action.status == ActionStatus.RUNNING:
+        ACTION.move(action, ActionStatus.UNKNOWN)
+    action.void_because = because
+    sql.update(action, "void_because")
+    record("action.unknown", author, request, {"summary": request.summary, "because": because}, action.status)
 
 
 def lose_track(request: Request) -> None:

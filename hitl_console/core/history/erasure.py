@@ -138,6 +138,7 @@ def _blank(erased: list[Request]) -> None:
         hints.request_changed(request.pk)
     actions = Action.objects.filter(request__in=erased)
     actions.update(result=None, raw_result=None)
+    actions.filter(ran_with__isnull=False).update(ran_with={})
     # Our own words stay, so that whoever approved it can learn why nothing ran.
     actions.exclude(void_because=_VOIDED).update(void_because="")
     Change.objects.filter(request__in=erased).update(secret=None)

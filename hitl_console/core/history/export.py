@@ -30,6 +30,7 @@ _COLUMNS = (
         "erased",
         "use_by",
         "stages",
+        "ran_with",
     ),
 )
 
@@ -86,6 +87,7 @@ def _row(record: Record) -> dict[str, Any]:
         "explanation": request.explanation,
         "action": record.action,
         "result": record.result,
+        "ran_with": record.ran_with,
         "result_reported_by": record.reported_by,
         "closed_because": record.closed_because,
         "closed_by": record.closed_by,

@@ -70,6 +70,11 @@ class Record:
         return self.request.action.result if self.request.action else None
 
     @property
+    def ran_with(self) -> dict[str, Any] | None:
+        """What ran, if that was not what was approved."""
+        return self.request.action.ran_with if self.request.action else None
+
+    @property
     def closed_because(self) -> str:
         return self.request.void_because
 

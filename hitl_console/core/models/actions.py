@@ -18,13 +18,14 @@ class Action(models.Model):
     )
     status = models.CharField(max_length=12, choices=ActionStatus, default=ActionStatus.NOT_STARTED)
     use_by = models.DateTimeField(null=True)
-    void_because = SafeText(default="")  # why its approval will not be used, or not again
+    void_because = SafeText(default="")  # why its approval will not be used (again), or it has no result
     result = SafeText(null=True)
 
     # The rest is for an action that runs elsewhere.
     raw_result = EncryptedText(null=True)  # set only if masking changed it
     claim = models.TextField(default="")  # a digest by which its starter may repeat the start
     released_claims = ExactJson(null=True)  # digests of the claims whose starts were taken back
+    ran_with = ExactJson(null=True)  # masked, and set only if it ran other arguments than were approved
     report_by = models.DateTimeField(null=True)  # cleared only by its own report
 
     class Meta(OwnMeta):

@@ -16,7 +16,7 @@ from hitl_console.base.values import (
 from hitl_console.core import access, content, pausing, restores
 from hitl_console.core.actions import lifecycle as actions
 from hitl_console.core.locks import lock_request
-from hitl_console.core.models import ActionStatus, Request, RequestStatus
+from hitl_console.core.models import ActionStatus, Kind, Request, RequestStatus
 from hitl_console.core.outside import askers
 from hitl_console.core.requests import approvals, closing, deadlines
 from hitl_console.core.states.actions import UNDER_WAY
@@ -91,7 +91,8 @@ def release(*, actor: Actor, request_id: UUID, claim: str, reason: str = "") -> 
 
 def close_recoveries(request: Request, actor: Actor) -> None:
     """Before a late report is stored."""
-    for asked in request.recoveries.all() if request.action_status == ActionStatus.UNKNOWN else ():
+    is_unknown = request.action_status == ActionStatus.UNKNOWN
+    for asked in request.recoveries.filter(kind=Kind.RECOVERY) if is_unknown else ():
         closing.cancel(asked, actor, "The action reported its result after all.")
 
 

@@ -183,7 +183,7 @@ def _conclude(request: Request, actor: Actor, action: str, names: list[str], fee
     closing.close(request, _OUTCOMES.get(action, RequestStatus.ANSWERED), actor, data)
     if request.is_change and action == "approve":
         changes.apply(request, actor)
-    if request.about_id:
+    if request.about_id and request.kind == Kind.RECOVERY:
         said = request.raw_feedback or recovery.finding(request)
         recovery.accept(request, [lock_request(request.about_id)], said)
 

@@ -25,7 +25,7 @@ ACTION = LifeCycle(
     Move([NOT_STARTED], SKIPPED, "its approval lapses or is withdrawn"),
     Move(UNDER_WAY, NOT_STARTED, "its agent did not act, and gives the approval back"),
     Move(UNDER_WAY, SKIPPED, "its agent reports that it never ran"),
-    Move([RUNNING], UNKNOWN, "its worker is lost, or its agent never reports"),
+    Move([RUNNING], UNKNOWN, "its worker is lost, or its agent has no result"),
     Move([UNKNOWN], RUNNING, "people choose to retry"),
     Move(UNDER_WAY, SUCCEEDED, "it reports, or people say so"),
     Move(UNDER_WAY, FAILED, "it reports, or people say so"),

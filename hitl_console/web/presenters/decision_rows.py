@@ -23,7 +23,11 @@ class DecisionRow:
 
     @property
     def proposed(self) -> str:
-        return ", ".join(f"{name}: {dump_json(value)}" for name, value in self.record.proposed.items())
+        return _in_a_line(self.record.proposed)
+
+    @property
+    def ran_with(self) -> str:
+        return _in_a_line(self.record.ran_with or {})
 
     @cached_property
     def edits(self) -> list[tuple[str, str, str]]:
@@ -50,6 +54,10 @@ class DecisionRow:
     def answer(self) -> str:
         answer = self.record.request.answer
         return "" if answer is None else answer if isinstance(answer, str) else dump_json(answer)
+
+
+def _in_a_line(arguments: dict[str, Any]) -> str:
+    return ", ".join(f"{name}: {dump_json(value)}" for name, value in arguments.items())
 
 
 def _shown(value: Any) -> str:

@@ -20,6 +20,8 @@ _TITLES = {
     "request.revealed": "Redacted values revealed",
     "action.interrupted": "Action cut off",
     "action.released": "Action not run, approval given back",
+    "action.unknown": "Outcome not known",
+    "action.substituted": "Other arguments ran than were approved",
     "action.late_result": "Late result, not used",
     "action.reported_late": "Result arrived late",
     "run.reclaimed": "Run lost its worker",

@@ -51,11 +51,13 @@ def _about_unknown(actor: Actor, request: Request) -> ActionNote:
         said = "It was cut off before it gave a result."
         recoveries = run.requests.filter(kind=Kind.RECOVERY, key__startswith=f"{request.step_key}/")
     else:
-        said, recoveries = "Its agent never reported a result.", request.recoveries.all()
+        said, recoveries = "Its agent never reported a result.", request.recoveries.filter(kind=Kind.RECOVERY)
     if recovery := recoveries.filter(status=RequestStatus.PENDING).first():
         if access.can_see(actor, recovery):
             return ActionNote(said, recovery)
         return ActionNote(f"{said} Other people are being asked what happened.")
+    if request.void_because and not run:
+        return ActionNote(request.void_because)
     if run and run.is_active:
         return ActionNote(f"{said} It may have taken effect.")
     ended = "It was erased"
