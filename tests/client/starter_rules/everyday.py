@@ -10,7 +10,7 @@ FIRST = [
     "git diff --stat HEAD~1",
     "git branch --show-current",
     "head -n 40 src/app.py",
-    "tail -20 docs/guide.md",
+    "tail -20 docs/guide.txt",
     "sed -n '1,120p' src/app.py",
     "nl -ba src/app.py | sed -n '10,40p'",
     'grep -rn "def main" src',
@@ -42,6 +42,6 @@ SECOND = [
     "du -sh docs",
     "cd src && ls",
     "awk 'NR<=20' src/app.py",
-    'echo "--- guide ---"; head -c 200 docs/guide.md',
-    "cut -d: -f1 docs/guide.md | sort -u",
+    'echo "--- guide ---"; head -c 200 docs/guide.txt',
+    "cut -d: -f1 docs/guide.txt | sort -u",
 ]

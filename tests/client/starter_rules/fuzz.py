@@ -21,7 +21,7 @@ GOOD = [
     "docs",
     "src/app.py",
     "README.md",
-    "docs/guide.md",
+    "docs/guide.txt",
     "to-app",
     "'src/two words.py'",
     "conf",

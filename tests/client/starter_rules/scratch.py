@@ -15,7 +15,7 @@ FILES = {
     "AGENTS.md": "Be brief a\n",
     "src/app.py": "import os\n\ndef main():\n    pass  # TODO a\n",
     "src/two words.py": "a = 1\n",
-    "docs/guide.md": "A guide a\n",
+    "docs/guide.txt": "A guide a\n",
     "log/today.txt": "a\n",
     "conf/app.json": "a\n",
     "log/.keep": f"a {CANARY}\n",
