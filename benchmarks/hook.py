@@ -1,4 +1,4 @@
-"""From starting `hitl-client hook`, installed from its wheel, to its answer for a call that a rule allows."""
+"""From starting the installed `hitl-client hook` to its answer for a call that a starter rule allows."""
 
 import json
 import os
@@ -9,20 +9,17 @@ import tempfile
 import time
 from pathlib import Path
 
-import httpx
-
 from benchmarks.systems.drivers import running
 from benchmarks.systems.report import table, verdict
 from tests.support.stack import ROOT
 
-TARGET_MS = 300
+TARGET_MS = 100
 WARM_UP, SAMPLES = 3, 30
 CALL = {
     "session_id": "s",
-    "cwd": "/",
     "tool_name": "Bash",
     "tool_use_id": "t",
-    "tool_input": {"command": "ls"},
+    "tool_input": {"command": "cat app.py | head -5"},
 }
 
 
@@ -37,7 +34,7 @@ def install(folder: Path) -> Path:
 
 def timed(command: Path, event: str, env: dict[str, str]) -> tuple[tuple[float, float], bytes]:
     """Milliseconds on the clock and of the hook's own CPU, and its reply."""
-    payload = json.dumps({**CALL, "hook_event_name": event}).encode()
+    payload = json.dumps({**CALL, "hook_event_name": event, "cwd": env["CLAUDE_PROJECT_DIR"]}).encode()
     began, cpu = time.monotonic(), cpu_seconds()
     done = subprocess.run([command, "hook", "claude-code"], input=payload, env=env, capture_output=True)
     times = (time.monotonic() - began) * 1000, (cpu_seconds() - cpu) * 1000
@@ -53,11 +50,12 @@ def cpu_seconds() -> float:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, running() as (console, _):
         command, url = install(Path(folder)), console.stack.url
-        rule = {"name": "Listing", "effect": "allow", "tool": "Bash", "condition": "args.command == 'ls'"}
-        admin = {"Authorization": f"Bearer {console.cast.token('ada')}"}
-        httpx.post(f"{url}/api/v1/rules", json=rule, headers=admin, timeout=60).raise_for_status()
+        rules = subprocess.check_output([command, "hook", "rules"], text=True)
+        console.stack.command("rules", "apply", "-", input=rules).check_returncode()
+        (project := Path(folder, "project")).mkdir()
+        (project / "app.py").touch()
         env = {"HITL_BASE_URL": url, "HITL_TOKEN": console.cast.token("rita"), "XDG_STATE_HOME": folder}
-        env = {**os.environ, **env, "PYTHONPATH": ""}
+        env = {**os.environ, **env, "PYTHONPATH": "", "CLAUDE_PROJECT_DIR": str(project)}
         answers, reports = [], []
         for _ in range(WARM_UP + SAMPLES):
             times, reply = timed(command, "PreToolUse", env)

@@ -45,6 +45,7 @@ Exchange = Generator[Outgoing | float, Any, _T]
 class Connection:
     # While a fake console is open, every connection in the process goes to this address with this token.
     diverted_to: tuple[str, str] | None = None
+    logs_outages = True
 
     def __init__(self, url: str | None, token: str | None, patience: float) -> None:
         url = (url or os.environ.get("HITL_BASE_URL") or "http://127.0.0.1:8000").strip()
@@ -89,7 +90,8 @@ class Connection:
                     asked_pause = int(reply.retry_after)
             if give_up is None:
                 give_up = min(deadline, after(self._patience))
-                _warn_of_outage(self.url, trouble)
+                if self.logs_outages:
+                    _warn_of_outage(self.url, trouble)
             if time.monotonic() + asked_pause >= give_up:
                 raise Unreachable(f"The console at {self.url} did not answer ({trouble}).", "unreachable")
             yield max(0, min(max(pause, asked_pause), give_up - time.monotonic()))
@@ -113,7 +115,7 @@ def drive(exchange: Exchange[_T], send: Callable[[Outgoing], Reply]) -> _T:
         need = next(exchange)
         while True:
             try:
-                reply = send(need) if isinstance(need, Outgoing) else time.sleep(need)
+                reply = _meet(need, send)
             except (NoReply, KeyboardInterrupt, SystemExit) as error:
                 need = exchange.throw(error)
             else:
@@ -124,6 +126,13 @@ def drive(exchange: Exchange[_T], send: Callable[[Outgoing], Reply]) -> _T:
 
 def after(seconds: float | None) -> float:
     return math.inf if seconds is None else time.monotonic() + seconds
+
+
+def _meet(need: Outgoing | float, send: Callable[[Outgoing], Reply]) -> Reply | None:
+    if isinstance(need, Outgoing):
+        return send(need)
+    time.sleep(need)
+    return None
 
 
 def _warn_of_outage(url: str, trouble: str) -> None:

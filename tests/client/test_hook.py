@@ -1,10 +1,13 @@
-"""The real command against a real console. The events are written from each host's documentation."""
+"""The real command against a real console.
+
+Codex's events have the fields that it really sends. The others follow what their makers publish.
+"""
 
 import json
 import os
-import re
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -16,6 +19,7 @@ from hitl_client.testing import FakeConsole
 from hitl_console.accounts.actors import SHELL
 from hitl_console.base import clock
 from hitl_console.core import overdue, pausing
+from hitl_console.core.outside import reports
 from hitl_console.web.rendering.diffs import is_unified
 from tests.api.calls import Caller
 from tests.support.stack import ROOT
@@ -24,7 +28,6 @@ from tests.support.waiting import wait_until
 pytestmark = [pytest.mark.databases("sqlite"), pytest.mark.slow]
 
 HOSTS = ["claude-code", "codex", "cursor"]
-MANUAL = (ROOT / "docs/guides/coding-agents.md").read_text()
 COMMAND = [sys.executable, "-m", "hitl_client", "hook"]
 
 
@@ -39,8 +42,13 @@ def event(host, name="PreToolUse", **fields):
             "permission_mode": "default",
             "tool_name": "Bash",
         }
+        own |= {"turn_id": "t-1", "model": "gpt-5.5"} if host == "codex" else {}
     call = {"cwd": "/project", "tool_use_id": "call-1", "tool_input": {"command": "rm -rf {build}"}}
-    return {"hook_event_name": name, **own, **call, **fields}
+    payload = {"hook_event_name": name, **own, **call, **fields}
+    if name == "PermissionRequest":
+        del payload["tool_use_id"]
+    is_about_a_call = name.lower().startswith(("pre", "post", "permission", "before"))
+    return {name: value for name, value in payload.items() if is_about_a_call or not name.startswith("tool_")}
 
 
 def ended(process):
@@ -78,6 +86,8 @@ def hook(tmp_path, monkeypatch):
         away.bind(("127.0.0.1", 0))
         monkeypatch.setenv("HITL_BASE_URL", f"http://127.0.0.1:{away.getsockname()[1]}")
         monkeypatch.setenv("HITL_TOKEN", "a token")
+        for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+            monkeypatch.delenv(name)
 
         def start(host, payload, *flags, command=COMMAND, **env):
             pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
@@ -138,14 +148,19 @@ def test_approving_editing_and_denying_in_each_hosts_format(hook, admin, tmp_pat
         "cursor": {"tool_output": json.dumps({"exitCode": 0, "stdout": "gone\0"})},
     }
     assert reply_of(hook(host, event(host, "PostToolUse", **result[host]))) == {}
-    assert admin.read(request)["execution"] == {"status": "succeeded", "result": "gone\\x00"}
+    execution = admin.read(request)["execution"]
+    # Only Codex's transcript has the exit code.
+    assert execution["status"] == ("unknown" if host == "codex" else "succeeded")
+    assert execution["result"].endswith("gone\\x00")
+    assert reply_of(hook(host, event(host, "SessionEnd"))) == {}
     assert kept_files(tmp_path) == []
 
     # The very same event again needs an approval of its own.
     process, edited = hook(host, event(host)), {"command": "rm -r build/tmp"}
     request = decide(admin, "approve", arguments=edited, feedback="Keep the rest")
     assert request["summary"] == "$ rm -r build/tmp"
-    reply, later = reply_of(process), reply_of(hook(host, event(host, "PostToolUse", **result[host])))
+    reply = reply_of(process)
+    later = reply_of(hook(host, event(host, "PostToolUse", **result[host], tool_input=edited)))
     if host == "cursor":
         assert reply == {"permission": "allow", "updated_input": edited}
         told = later["additional_context"]
@@ -197,15 +212,17 @@ def test_a_deadline_or_a_signal_blocks_the_call_and_withdraws_its_request(hook, 
 def test_an_approval_that_cannot_be_passed_on_is_not_left_open(hook, admin, tmp_path):
     (tmp_path / "file").touch()
     process = hook("codex", event("codex"), XDG_STATE_HOME=str(tmp_path / "file"))
-    request = decide(admin, "approve")
     assert "NotADirectoryError" in denial("codex", process)
-    assert admin.read(request)["execution"]["status"] == "skipped"
+    assert [request["status"] for request in admin.everything("/requests")] == ["cancelled"]
 
-    process = hook("cursor", event("cursor"))
+    admin.rule(effect="allow")
+    process = hook("cursor", None)
     process.stdout.close()
-    request = decide(admin, "approve")
+    process.stdin.write(json.dumps(event("cursor")).encode())
+    process.stdin.close()
     assert process.wait() == 2
-    assert admin.read(request)["execution"]["status"] == "failed"
+    [request] = admin.everything("/requests", status="approved")
+    assert request["execution"]["status"] == "skipped"
 
     assert "token" in denial("codex", hook("codex", event("codex"), HITL_TOKEN="wrong"))
 
@@ -267,6 +284,16 @@ def test_a_diff_over_the_limits_of_evidence_goes_as_a_preview(hook, admin, tmp_p
 
 
 @pytest.mark.long
+def test_a_change_to_40000_rows_reaches_people(hook, admin, tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("".join(f"{number},{'old' * (number % 2)}\n" for number in range(80_000)))
+    sent = {"file_path": str(path), "old_string": "old", "new_string": "new", "replace_all": True}
+    process = hook("cursor", event("cursor", tool_name="Edit", tool_input=sent))
+    assert " 0,\n-1,old\n+1,new\n 2,\n" in decide(admin, "approve")["preview"]
+    assert reply_of(process) == {"permission": "allow"}
+
+
+@pytest.mark.long
 def test_a_file_edit_shows_as_a_diff_and_only_its_text_can_be_edited(hook, admin, tmp_path):
     path = tmp_path / "{new_string}.py"
     path.write_text("a = 1\nb = 2\n")
@@ -305,36 +332,6 @@ def test_people_see_a_diff_of_secrets_masked_and_the_agent_writes_the_real_text(
     written = reply_of(process)["hookSpecificOutput"]["updatedInput"]["content"]
     assert written == sent["content"].replace("DEBUG=1", "DEBUG=0")
     assert not [each for each in ("swordfish", "hunter2", "4f9c2d7e") if each in str([request, decided])]
-
-
-@pytest.mark.long
-def test_the_starter_rules(hook, admin):
-    looking, editing, pushing = re.findall(r"```cel\n(.*?)\n```", MANUAL, re.S)
-    admin.rule(effect="allow", tool="Bash", condition=looking)
-    admin.rule(effect="allow", tool="Write", condition=editing)
-    admin.rule(effect="deny", tool="Bash", condition=pushing)
-    commands = {
-        "approved": ["ls", "ls -la src/a.py", "pwd", "git status", "git log --oneline -5", "git diff main"],
-        "denied": ["git push --force", "git push origin main -f", "ls && git push -f origin main"],
-        "pending": [
-            *(f"ls{joint}rm -rf x" for joint in ("; ", " && ", " || ", " | ", " & ", "\n", "\r", " x\n")),
-            *("ls $(rm x)", "ls `rm x`", "ls <(rm x)", "ls > x", "lsof", "rm x\nls", "PATH=. ls", "ls\n"),
-            *("git diff --output x", "git diff --ext-diff", "git -c core.pager=x log", "git push origin a-f"),
-            *("git diff ../outside a.py", "git diff .env a.py", "git diff a/../../b c", "git diff /etc/x a"),
-        ],
-    }
-    for status, texts in commands.items():
-        for text in texts:
-            assert admin.ask(tool="Bash", arguments={"command": text})["status"] == status, text
-    for path in ("/project/../x", "/project/a/../../x", "/project2/x", "/project/.git/config", "/etc/x"):
-        request = admin.ask(tool="Write", arguments={"file_path": path}, context={"cwd": "/project"})
-        assert request["status"] == "pending", path
-    assert admin.ask(tool="Write", arguments={"file_path": "/etc/x"})["status"] == "pending"
-
-    # As Cursor sends it, with no cwd.
-    write = event("cursor", tool_name="Write", tool_input={"file_path": "/project/src/a.py", "content": ""})
-    del write["cwd"]
-    assert reply_of(hook("cursor", write, "--timeout", "20")) == {"permission": "allow"}
 
 
 @pytest.mark.parametrize(
@@ -405,32 +402,122 @@ def test_it_sends_its_context_removes_old_files_and_loads_little(hook, tmp_path)
     )
 
     def loaded_for(payload):
-        return set(ended(hook("codex", payload, command=[sys.executable, "-c", code, "hook"]))[2].split())
+        command = [sys.executable, "-c", code, "hook"]
+        return set(
+            ended(hook("claude-code", payload, command=command, CLAUDE_PROJECT_DIR="/root-of-it"))[2].split()
+        )
 
     with FakeConsole() as console:
         request = console.expect("Bash").approve()
-        loaded = loaded_for(event("codex"))
-    assert (request.asked["context"], request.execution) == ({"session": "s-1", "cwd": "/project"}, "running")
+        loaded = loaded_for(event("claude-code"))
+    context = {name: request.asked["context"][name] for name in ("session", "cwd", "project")}
+    assert context == {"session": "s-1", "cwd": "/project", "project": "/root-of-it"}
+    assert "http.client" in loaded
+    assert not loaded & {"httpx", "pydantic", "asyncio", "ssl", "argparse", "logging", "difflib", "django"}
+    assert "http.client" not in loaded_for(event("claude-code", "PostToolUse", tool_use_id="never seen"))
     assert {"old.json", "recent.json"} & {file.name for file in kept_files(tmp_path)} == {"recent.json"}
-    assert "httpx" in loaded
-    assert not loaded & {"pydantic", "asyncio", "anyio", "trio", "click", "rich", "django"}
-    assert "httpx" not in loaded_for(event("codex", "PostToolUse", tool_use_id="never seen"))
 
 
-@pytest.mark.parametrize(("host", "number"), [(host, number) for number, host in enumerate(HOSTS)])
-def test_the_settings_to_paste_block_a_call_with_or_without_the_command(hook, tmp_path, host, number):
-    settings = json.loads(re.findall(r"```json\n(.*?)```", MANUAL, re.S)[number])
+@pytest.mark.parametrize("host", HOSTS)
+def test_the_settings_ask_the_team_and_block_a_call_if_the_hook_cannot_start(hook, tmp_path, host):
+    settings = reply_of(hook("settings", None, host, "--team", "it's ours"))
     payload = event(host)
     [entry] = settings["hooks"][payload["hook_event_name"]]
-    assert re.fullmatch(entry["matcher"], payload["tool_name"])
+    assert "matcher" not in entry
     shell = ["/bin/sh", "-c", entry.get("hooks", [entry])[0]["command"]]
-    assert ended(hook(host, None, command=shell, PATH=str(tmp_path)))[0] == 2
-    (tmp_path / "hitl-client").write_text("#!/bin/sh\nexit 1\n")
-    (tmp_path / "hitl-client").chmod(0o700)
-    code, _, complaint = ended(hook(host, None, command=shell, PATH=str(tmp_path)))
+    (tmp_path / "hitl_client.py").write_text("import os; os._exit(1)")
+    code, _, complaint = ended(hook(host, None, command=shell, PYTHONPATH=str(tmp_path)))
     # Codex runs the call if exit code 2 comes with no text.
-    assert (code, bool(complaint)) == (2, host == "codex")
-    (tmp_path / "hitl-client").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m hitl_client "$@"\n')
+    assert (code, bool(complaint)) == (2, True)
     with FakeConsole() as console:
-        console.expect(payload["tool_name"]).deny("Not now")
-        assert "Not now" in denial(host, hook(host, payload, command=shell, PATH=str(tmp_path)))
+        request = console.expect(payload["tool_name"]).deny("Not now")
+        assert "Not now" in denial(host, hook(host, payload, command=shell))
+    assert request.asked["team"] == "it's ours"
+
+
+def test_only_tools_known_to_be_harmless_pass_unasked(hook):
+    def call(tool, **arguments):
+        return hook("claude-code", event("claude-code", tool_name=tool, tool_input=arguments), HITL_TOKEN="")
+
+    for process in (call("TodoWrite", todos=[]), call("Agent", prompt="Look around")):
+        assert reply_of(process) == {}
+    for process in (call("NewTool"), call("Monitor", command="ls"), call("Agent", isolation="remote")):
+        assert "could not get approval" in denial("claude-code", process)
+
+
+def test_calls_with_no_real_result_are_closed_with_what_is_known(hook, admin, tmp_path):
+    admin.rule(effect="allow")
+
+    def send(name, number=None, **fields):
+        call = {"tool_use_id": f"call-{number}", "tool_input": {"command": f"make {number}"}}
+        return reply_of(hook("claude-code", event("claude-code", name, **call | fields)))
+
+    def outcomes():
+        requests = sorted(admin.everything("/requests"), key=lambda each: each["created_at"])
+        return [each["execution"] and each["execution"]["status"] for each in requests]
+
+    for number in range(4):
+        send("PreToolUse", number)
+    send("PreToolUse", 4, tool_name="Monitor")
+    send("PreToolUse", 5, agent_id="a-1")
+    send("PostToolUse", 0, tool_response={"stdout": "", "stderr": "", "backgroundTaskId": "b-1"})
+    send("PermissionDenied", 1, reason="Too risky.")
+    send("PermissionRequest", 2)
+    send("PostToolUse", 4, tool_name="Monitor", tool_response={"taskId": "b-2", "timeoutMs": 1000})
+    assert outcomes() == ["unknown", "skipped", "unknown", "running", "unknown", "running"]
+    send("PostToolUse", 2, tool_response={"stdout": "", "stderr": "", "interrupted": False})
+    send("Stop")
+    assert outcomes() == ["unknown", "skipped", "succeeded", "unknown", "unknown", "running"]
+
+    # The subagent's result has another command, and comes during an outage that the session's end makes good.
+    result = event("claude-code", "PostToolUseFailure", tool_use_id="call-5", error="Exit code 2")
+    assert "not reported" in ended(hook("claude-code", result, HITL_TOKEN=""))[2]
+    send("SessionEnd")
+    assert outcomes()[5] == "failed"
+    [alert] = admin.pending()
+    assert alert["summary"] == "This ran in place of an approved call: $ rm -rf {build}"
+    assert kept_files(tmp_path) == []
+    clock.offset += timedelta(hours=2)
+    assert reports.ask_about_unreported() == 0
+
+
+def test_a_host_that_stops_listening_has_its_request_withdrawn(hook):
+    with FakeConsole() as console:
+        request = console.expect("Bash")
+        process = hook("claude-code", event("claude-code"))
+        request.wait_until_asked()
+        process.stdout.close()
+        assert (process.wait(), request.status) == (2, "cancelled")
+
+
+def test_it_goes_through_a_proxy(hook):
+    hook.away.listen()
+    proxy = os.environ["HITL_BASE_URL"]
+    hook(
+        "codex",
+        event("codex"),
+        HITL_BASE_URL="http://console.invalid",
+        http_proxy=proxy,
+        no_proxy="",
+        NO_PROXY="",
+    )
+    with hook.away.accept()[0] as connection:
+        assert connection.recv(100).startswith(b"POST http://console.invalid/api/v1/requests ")
+
+
+def test_it_sends_nothing_to_a_console_whose_certificate_it_does_not_trust(hook, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -nodes -newkey ed25519 -subj /CN=c -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    hook.away.listen()
+    env = {"HITL_BASE_URL": os.environ["HITL_BASE_URL"].replace("http", "https"), "SSL_CERT_DIR": ""}
+
+    trusting = hook("codex", event("codex"), **env, SSL_CERT_FILE=str(certificate))
+    with tls.wrap_socket(hook.away.accept()[0], server_side=True) as connection:
+        assert connection.recv(100).startswith(b"POST /api/v1/requests ")
+        trusting.kill()
+    hook("codex", event("codex"), **env, SSL_CERT_FILE="")
+    with pytest.raises(ssl.SSLError, match="UNKNOWN_CA"):
+        tls.wrap_socket(hook.away.accept()[0], server_side=True)

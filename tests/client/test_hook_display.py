@@ -1,9 +1,11 @@
 import os
+import random
 
 import pytest
 
 from hitl_client._commands.hook.diffs import as_preview
 from hitl_client._commands.hook.display import fields_for
+from hitl_client._commands.hook.matching import LineMatcher
 
 
 @pytest.fixture
@@ -122,3 +124,32 @@ def test_an_unexpected_shape_is_left_to_the_console(shown, tool):
 )
 def test_an_mcp_calls_headline_has_the_arguments_that_say_most(shown, arguments, summary):
     assert shown("mcp__db__{x}", **arguments) == {"summary": summary}
+
+
+def test_matched_lines_are_equal_and_in_order():
+    chance = random.Random(23)
+    for _ in range(2000):
+        old, new = ([str(chance.randrange(12)) for _ in range(chance.randrange(20))] for _ in "ab")
+        rebuilt, used = [], []
+        for change, a, a_end, b, b_end in LineMatcher(old, new).get_opcodes():
+            rebuilt += old[a:a_end] if change == "equal" else new[b:b_end]
+            used += old[a:a_end]
+        assert (used, rebuilt) == (old, new)
+
+
+@pytest.mark.parametrize("kept", ["{}", "}}"])
+def test_each_line_is_looked_at_only_a_few_times(kept):
+    looks = []
+
+    class Line(str):
+        def __hash__(self):
+            looks.append(1)
+            return super().__hash__()
+
+        def __ne__(self, other):
+            looks.append(1)
+            return super().__ne__(other)
+
+    old, new = ([Line(f"{n} {side}" if n % 2 else kept.format(n)) for n in range(4000)] for side in "ab")
+    assert sum(block.size for block in LineMatcher(old, new).get_matching_blocks()) == 2000
+    assert len(looks) < 20 * len(old)

@@ -3,7 +3,7 @@ from importlib import import_module
 
 _COMMANDS = {
     "mcp": "Run a stdio MCP server behind the console.",
-    "hook": "Answer a coding agent's hook.",
+    "hook": "Answer a coding agent's hook, or set it up.",
 }
 
 

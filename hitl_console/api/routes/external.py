@@ -108,13 +108,13 @@ class Finish(Input):
     model_config = example(status="succeeded", result="Refunded.")
 
     status: Literal["succeeded", "failed", "skipped", "unknown"] | None = Field(
-        "succeeded",
+        default="succeeded",
         description="`skipped` if it never ran and never will, or `unknown` if you cannot tell how it ends. "
         "The result then says why.",
     )
     result: Any = Field(default=None, description="Text, or any JSON, which is kept as text.")
     arguments: dict[str, Any] | None = Field(
-        None, description="What really ran. If that is not what was approved, people are alerted."
+        default=None, description="What really ran. If that is not what was approved, people are alerted."
     )
 
 

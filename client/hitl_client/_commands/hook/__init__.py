@@ -3,29 +3,29 @@
 Hosts let a call run if its hook crashes or hangs, so this always answers, in time.
 """
 
-import argparse
 import gc
 import json
 import os
+import select
 import signal
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import pairwise
 from queue import Empty, SimpleQueue
 from time import monotonic
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 from ...errors import ConsoleError, NotApproved
-from . import events, state
+from . import events
 from .events import HookError
-from .hosts import HOSTS, Host, Json
+from .hosts import DEFAULT_SECONDS, HOSTS, Host, Json
 
 if TYPE_CHECKING:
     from .console import Approval
 
-# With the time to withdraw, this is under the 600 s after which a host gives up and runs the call.
-_DEFAULT_SECONDS = 570
+_WATCH_SECONDS = 0.5
 _WITHDRAW_SECONDS = 3
 _REPORT_SECONDS = 10
 _BLOCKING_EXIT_CODE = 2
@@ -35,6 +35,10 @@ _UNNEEDED = ("httpx._main", "anyio", "trio")
 
 
 def main(arguments: list[str]) -> int:
+    if arguments[:1] in (["settings"], ["rules"]):
+        from . import settings
+
+        return settings.main(arguments[0], arguments[1:])
     run = _Run(arguments)
     for name in _SIGNALS:
         if hasattr(signal, name):
@@ -48,33 +52,14 @@ def main(arguments: list[str]) -> int:
     return code
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise HookError(f"Its command is wrong: {message}.")
+def _options_in(arguments: list[str]) -> tuple[float, str]:
+    # Even argparse takes time worth saving.
+    if len(arguments) == 1 and arguments[0] in HOSTS:
+        return DEFAULT_SECONDS, ""
+    from .options import parse
 
-
-def _seconds(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < float(text) <= 86_400:
-            return float(text)
-    raise argparse.ArgumentTypeError("give a number of seconds above 0, and at most 86400")
-
-
-def _timeout_in(arguments: list[str]) -> float:
-    parser = _Parser(
-        prog="hitl-client hook",
-        description="Read a coding agent's hook event on standard input, and answer in that host's format. "
-        "HITL_BASE_URL and HITL_TOKEN say which console decides.",
-    )
-    parser.add_argument("host", choices=HOSTS)
-    parser.add_argument(
-        "--timeout",
-        type=_seconds,
-        default=_DEFAULT_SECONDS,
-        metavar="SECONDS",
-        help="block the call if nobody has decided by then; keep it under the host's own (default: 570)",
-    )
-    return parser.parse_args(arguments).timeout
+    given = parse(arguments)
+    return given.timeout or DEFAULT_SECONDS, given.team or ""
 
 
 class _Run:
@@ -82,7 +67,10 @@ class _Run:
 
     def __init__(self, arguments: list[str]) -> None:
         self._arguments = arguments
-        self._host = next((HOSTS[word] for word in arguments if word in HOSTS), None)
+        # A team may have a host's name.
+        words = [word for before, word in pairwise(["", *arguments]) if before != "--team"]
+        self._host = next((HOSTS[word] for word in words if word in HOSTS), None)
+        self._parent = os.getppid()
         self._outcomes: SimpleQueue[Json | BaseException] = SimpleQueue()
         self._payload: Json = {}
         self._approval: Approval | None = None
@@ -92,7 +80,7 @@ class _Run:
 
     def answer(self) -> int:
         try:
-            timeout = _timeout_in(self._arguments)
+            timeout, team = _options_in(self._arguments)
         except HookError as error:
             # Only the event tells whether there is a call to block.
             if not os.isatty(0):
@@ -102,9 +90,9 @@ class _Run:
         outcome = self._within(timeout, self._read)
         if not isinstance(outcome, BaseException):
             left = deadline - monotonic()
-            if events.is_result(self._payload):
+            if events.only_tells(self._payload):
                 return self._report(min(left, _REPORT_SECONDS))
-            outcome = self._within(left, lambda: self._ask(timeout))
+            outcome = self._within(left, lambda: self._ask(timeout, team))
         if isinstance(outcome, TimeoutError) and self._approval and self._approval.request_id:
             outcome = NotApproved(f"Nobody decided within {timeout:g} seconds, so the call was not run.")
         return self._fail(outcome) if isinstance(outcome, BaseException) else self._allow(outcome)
@@ -118,22 +106,36 @@ class _Run:
 
         try:
             threading.Thread(target=keep_outcome, daemon=True).start()
-            return self._outcomes.get(timeout=max(seconds, 0))
-        except Empty:
-            return TimeoutError("Its time ran out.")
         except RuntimeError as error:
             return error
+        deadline = monotonic() + seconds
+        while (left := deadline - monotonic()) > 0:
+            with suppress(Empty):
+                return self._outcomes.get(timeout=min(left, _WATCH_SECONDS))
+            if self._approval and self._is_abandoned():
+                return HookError("The coding agent no longer waits for it.")
+        return TimeoutError("Its time ran out.")
+
+    def _is_abandoned(self) -> bool:
+        """An interrupted host may end only the shell around the hook, or just stop reading."""
+        if os.name != "posix":
+            return False
+        answers = select.poll()
+        answers.register(1, select.POLLERR | select.POLLHUP)
+        return os.getppid() != self._parent or any(seen != select.POLLNVAL for _, seen in answers.poll(0))
 
     def _read(self) -> Json:
         self._payload = events.read_payload()
         return self._payload
 
-    def _ask(self, timeout: float) -> Json:
+    def _ask(self, timeout: float, team: str) -> Json:
         assert self._host
-        event = events.parse(self._host, self._payload)
+        event = events.parse_call(self._host, self._payload)
+        if self._host.is_harmless(event.tool, event.input):
+            return {}
         from .console import Approval
 
-        self._approval = Approval(self._host, event, timeout)
+        self._approval = Approval(self._host, event, timeout, team)
         return self._approval.obtain()
 
     def _report(self, seconds: float) -> int:
@@ -141,12 +143,12 @@ class _Run:
 
         def report() -> Json:
             assert self._host
-            if started := state.take(events.parse(self._host, self._payload)):
-                # The model is told of an edit even if the console is away.
-                reply.update(self._host.after_result(started.remark))
-                from .console import report_result
+            from .outcomes import Outcomes
 
-                report_result(started.request_id, *events.result_in(self._payload))
+            outcomes = Outcomes(self._host, self._payload)
+            # The model is told of an edit even if the console is away.
+            reply.update(outcomes.reply)
+            outcomes.settle()
             return reply
 
         if isinstance(outcome := self._within(seconds, report), BaseException):
@@ -158,7 +160,7 @@ class _Run:
         return 0 if _send(reply) else self._fail(HookError("Its answer could not be written."))
 
     def _fail(self, error: BaseException) -> int:
-        if events.is_result(self._payload):
+        if events.only_tells(self._payload):
             _warn(f"The result was not reported to HITL Console. {_described(error)}")
             return 0
         reason = for_people = _described(error)

@@ -1,24 +1,21 @@
-"""The hook's calls to the console. This loads httpx, so it is imported only when there is a call to make."""
+"""Asking the console about one call."""
 
-import logging
 import math
 import os
-import secrets
-import ssl
+import time
 from contextlib import suppress
 
-import httpx
-
-from ...api import Api, remark_on, require_usable, shortened
+from ...api import remark_on, require_usable
 from ...connection import after
 from ...errors import ConsoleError
-from ...transport import carry_out
-from . import diffs, display, state
-from .events import Event, HookError, storable
-from .hosts import Host, Json
+from . import display, events, places, transcripts
+from .events import Event, storable
+from .hosts import Codex, Host, Json
+from .link import Link
+from .state import OpenCall, Session
 
 # How long an outage may delay a new call or a result. A request that waits rides out longer ones.
-_PATIENCE_SECONDS = 3
+PATIENCE_SECONDS = 3
 # A hook that is killed cannot withdraw its request, which then expires this long after the deadline.
 _EXPIRY_MARGIN_SECONDS = 5
 # Nor can it give up an approval. A living hook uses one at once, so this leaves time only for an outage.
@@ -29,77 +26,81 @@ _REASON_CHARACTERS = 2000
 class Approval:
     """The request for one call."""
 
-    def __init__(self, host: Host, event: Event, timeout: float) -> None:
-        self._host, self._event = host, event
-        self._api, self._http = _connect()
+    def __init__(self, host: Host, event: Event, timeout: float, team: str) -> None:
+        self._host, self._event, self._link = host, event, Link()
+        self._api, self._session = self._link.api, Session(host.name, event.session)
         # Never the host's id for the call: if that came twice, one approval must not serve both.
-        self._key = secrets.token_urlsafe()
+        self._key = os.urandom(32).hex()
         self.request_id = ""
-        self._is_wrapped = not isinstance(event.input, dict)
-        arguments = {"input": event.input} if self._is_wrapped else event.input
+        arguments = events.as_arguments(event.input)
+        context: Json = {"session": event.session} | ({"cwd": event.cwd} if event.cwd else {})
+        context |= places.context_for(event.tool, arguments, event.cwd, event.project)
+        fields = display.fields_for(event.tool, arguments, event.cwd)
+        transcript = event.transcript if isinstance(host, Codex) else ""
+        if isinstance(host, Codex) and transcripts.opens_terminal(event):
+            context, fields = context | {"terminal": True}, fields | display.TERMINAL
+        self._call = OpenCall(
+            event.call_id, event.tool, "", event.subagent, transcript, transcripts.size_of(transcript)
+        )
         self._body = {
             "agent": host.name,
             "tool": event.tool,
             "arguments": arguments,
-            "context": {"session": event.session} | ({"cwd": event.cwd} if event.cwd else {}),
+            "context": context,
             "expires_in": math.ceil(timeout) + _EXPIRY_MARGIN_SECONDS,
             "use_within": _USE_WITHIN_SECONDS,
-            **display.fields_for(event.tool, arguments, event.cwd),
+            **({"team": team} if team else {}),
+            **fields,
         }
 
     def obtain(self) -> Json:
         """Ask, wait, and use the approval up. Gives the reply that lets the call run, or raises."""
-        request = self._create(after(_PATIENCE_SECONDS))
+        request = self._create(after(PATIENCE_SECONDS))
+        # Codex kills a hook outright when it is interrupted. The next event then finds the request here.
+        call = self._call._replace(request_id=self.request_id)
+        self._session.keep(call)
         if request["status"] == "pending":
-            request = carry_out(self._api.await_decision(self.request_id, math.inf), self._http)
+            request = self._link.run(self._api.await_decision(self.request_id, math.inf))
         require_usable(request)
         remark, edited = remark_on(request), None
         if request["original_arguments"] is not None:
-            edited = request["arguments"]["input"] if self._is_wrapped else request["arguments"]
-        state.keep(self._event, state.Started(self.request_id, remark))
-        carry_out(self._api.start(self.request_id), self._http)
+            is_wrapped = not isinstance(self._event.input, dict)
+            edited = request["arguments"]["input"] if is_wrapped else request["arguments"]
+        digest = events.digest_of(call.tool, self._event.input if edited is None else edited)
+        self._link.run(self._api.start(self.request_id))
+        self._session.keep(call._replace(allowed_at=time.time(), digest=digest, remark=remark))
         return self._host.allow(edited, remark)
 
     def withdraw(self, reason: str) -> None:
         """The call is blocked: see to it that the console says so, however far `obtain` has come."""
-        reason = storable(reason)[:_REASON_CHARACTERS]
-        with suppress(Exception):
-            state.take(self._event)
         with suppress(Exception):
             if not self.request_id:
                 # The request may have been made, with its reply still on the way. The key finds it.
                 self._create(deadline=0)
-            try:
-                carry_out(self._api.withdraw(self.request_id, reason, deadline=0), self._http)
-            except ConsoleError as error:
-                if error.code == "already_started":
-                    carry_out(self._api.finish(self.request_id, reason, True, deadline=0), self._http)
+            withdraw(self._link, self.request_id, reason)
+            self._session.forget(self._call)
 
     def _create(self, deadline: float) -> Json:
         try:
-            request = carry_out(self._api.create(self._body, self._key, deadline), self._http)
+            request = self._link.run(self._api.create(self._body, self._key, deadline))
         except ConsoleError as error:
             is_too_large = "evidence" in error._fields or error.code == "body_too_large"
             if not (is_too_large and (evidence := self._body.pop("evidence", None))):
                 raise
-            self._body["preview"] = diffs.as_preview(evidence)
+            from .diffs import as_preview
+
+            self._body["preview"] = as_preview(evidence)
             return self._create(deadline)
         self.request_id = request["id"]
         return request
 
 
-def report_result(request_id: str, text: str, failed: bool) -> None:
-    api, http = _connect()
-    carry_out(api.finish(request_id, shortened(text), failed, after(_PATIENCE_SECONDS)), http)
-
-
-def _connect() -> tuple[Api, httpx.Client]:
-    if not os.environ.get("HITL_TOKEN", "").strip():
-        raise HookError("HITL_TOKEN is not set where the coding agent runs.")
-    # A host may show standard error to the model, and the hook's answer already names any trouble.
-    logging.disable()
-    api = Api(None, None, patience=math.inf)
-    # Loading certificates takes tens of milliseconds. Plain HTTP gets a context that trusts none.
-    is_secure = api.url.startswith("https://")
-    tls = httpx.create_ssl_context() if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    return api, httpx.Client(verify=tls)
+def withdraw(link: Link, request_id: str, reason: str) -> None:
+    """For a call that the host was never told to run."""
+    reason = storable(reason)[:_REASON_CHARACTERS]
+    try:
+        link.run(link.api.withdraw(request_id, reason, deadline=0))
+    except ConsoleError as error:
+        if error.code != "already_started":
+            raise
+        link.run(link.api.skip(request_id, reason, deadline=0))

@@ -2,12 +2,11 @@
 
 import json
 import re
-from difflib import SequenceMatcher, unified_diff
-from itertools import islice
 from pathlib import Path
 
 from .events import storable
 from .hosts import Json
+from .matching import LineMatcher
 
 # One file's evidence: an item for each changed part, so that the rest of the file stays on this machine.
 Diff = list[Json]
@@ -63,8 +62,10 @@ def as_preview(evidence: list[Json]) -> str:
     lines = ["--- before\n+++ after\n"]
     for item in evidence:
         old, new = _lines(item["before"]), _lines(item["after"])
-        # Without difflib's three lines of heading, whose numbers would count from the item's start.
-        lines += [f"@@ {item['title']} @@\n", *islice(unified_diff(old, new, n=len(old)), 3, None)]
+        lines.append(f"@@ {item['title']} @@\n")
+        for change, old_start, old_end, new_start, new_end in LineMatcher(old, new).get_opcodes():
+            lines += [f"{' ' if change == 'equal' else '-'}{line}" for line in old[old_start:old_end]]
+            lines += [f"+{line}" for line in new[new_start:new_end] if change != "equal"]
     text = "".join(line if line[-1] == "\n" else f"{line}\n\\ No newline at end of file\n" for line in lines)
     if (excess := len(text) - _PREVIEW_CHARACTERS) > 0:
         return f"{text[:_PREVIEW_CHARACTERS]}\n[{excess:,} more characters of this diff are not shown]"
@@ -122,7 +123,7 @@ def _side(hunk: list[str], other_sign: str) -> str:
 
 def _in_place(path: str, before: str, after: str) -> Diff:
     old, new, items = _lines(before), _lines(after), []
-    for group in SequenceMatcher(None, old, new).get_grouped_opcodes():
+    for group in LineMatcher(old, new).get_grouped_opcodes():
         (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = group[0], group[-1]
         title = f"{_name(path)}, from line {old_start + 1}"
         items.append(_item(title, "".join(old[old_start:old_end]), "".join(new[new_start:new_end])))

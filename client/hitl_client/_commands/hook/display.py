@@ -4,7 +4,6 @@ A summary is a template, so the agent's text reaches it only through placeholder
 """
 
 from ..headlines import headline
-from . import diffs
 from .hosts import Json
 
 _TEXT = {"type": "string"}
@@ -13,6 +12,11 @@ _REPLACEMENT = {"old_string": _TEXT, "new_string": _TEXT}
 _REPLACEMENTS = {
     "type": "array",
     "items": {"type": "object", "properties": _REPLACEMENT, "required": [*_REPLACEMENT]},
+}
+TERMINAL = {
+    "summary": "Interactive, with later input unseen: $ {command}",
+    "preview": "This command gets a terminal. The agent can then type into it, and the hook cannot see "
+    "that input. If it is a shell, approving it lets the agent run anything there without asking.",
 }
 
 
@@ -23,10 +27,13 @@ def fields_for(tool: str, arguments: Json, cwd: str) -> Json:
         # Hosts differ in what they call an argument.
         return next((name for name in names if isinstance(arguments.get(name), str)), None)
 
+    if tool in ("Bash", "Shell", "PowerShell", "Monitor") and text_in("command"):
+        return _fields("$ {command}", {"command": _COMMAND})
+    # Most calls are commands, which need not wait for this to load.
+    from . import diffs
+
     path = text_in("file_path", "path", "notebook_path")
     match tool:
-        case "Bash" | "Shell" | "PowerShell" if text_in("command"):
-            return _fields("$ {command}", {"command": _COMMAND})
         case "apply_patch" | "ApplyPatch" if patch := text_in("command", "patch", "input"):
             files = diffs.of_patch(arguments[patch], cwd)
             summary = f"Patch {len(files)} file{'s' * (len(files) > 1)}" if files else "Apply a patch"
@@ -44,8 +51,10 @@ def fields_for(tool: str, arguments: Json, cwd: str) -> Json:
             return _fields(f"Delete {{{path}}}", {}, diffs.of_write(arguments[path], None, cwd))
         case "NotebookEdit" if path:
             return {"summary": f"Edit {{{path}}}"}
-        case "Read" if path:
+        case "Read" | "view_image" if path:
             return {"summary": f"Read {{{path}}}"}
+        case "Grep" | "Glob" if text_in("pattern"):
+            return {"summary": "Search for {pattern}"}
         case "WebFetch" if text_in("url"):
             return {"summary": "Fetch {url}"}
         case _ if tool.startswith(("mcp__", "MCP:")):
@@ -54,7 +63,7 @@ def fields_for(tool: str, arguments: Json, cwd: str) -> Json:
     return {}
 
 
-def _fields(summary: str, editable: Json, *files: diffs.Diff) -> Json:
+def _fields(summary: str, editable: Json, *files: list[Json]) -> Json:
     return {
         "summary": summary,
         "evidence": [item for file in files for item in file],

@@ -3,12 +3,14 @@
 import json
 import os
 from contextlib import suppress
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 from ..contents import has_content, text_of
-from .hosts import Host, Json
+from .hosts import HOSTS, Host, Json
 
-_SUCCESS, _FAILURE = "posttooluse", "posttoolusefailure"
+SUCCESS, FAILURE = "posttooluse", "posttoolusefailure"
+_TELLING = {name.lower() for host in HOSTS.values() for name in host.telling_events}
 
 
 class HookError(Exception):
@@ -16,12 +18,15 @@ class HookError(Exception):
 
 
 class Event(NamedTuple):
-    host: str
     session: str
     call_id: str
     tool: str
     input: Any
     cwd: str
+    project: str
+    # Empty for the main agent.
+    subagent: str
+    transcript: str
 
 
 def read_payload() -> Json:
@@ -34,31 +39,57 @@ def read_payload() -> Json:
     raise HookError("Its input is not a JSON object.")
 
 
-def is_result(payload: Json) -> bool:
-    return _kind(payload) in (_SUCCESS, _FAILURE)
+def kind_of(payload: Json) -> str:
+    return str(payload.get("hook_event_name")).lower()
 
 
-def parse(host: Host, payload: Json) -> Event:
-    if not is_result(payload):
-        if (name := _text(payload, "hook_event_name")) != host.asking_event:
-            raise HookError(f"It is set up for {host.name}'s {host.asking_event} event, but got {name[:50]}.")
-        if payload.get("tool_input") is None:
-            raise HookError("The event has no tool_input.")
-    # Cursor sends no cwd with a file edit.
-    folders = [payload.get("cwd"), *(payload.get("workspace_roots") or [])]
+def only_tells(payload: Json) -> bool:
+    """Whether there is no call to block."""
+    return kind_of(payload) in _TELLING
+
+
+def parse_call(host: Host, payload: Json) -> Event:
+    if (name := required(payload, "hook_event_name")) != host.asking_event:
+        raise HookError(f"It is set up for {host.name}'s {host.asking_event} event, but got {name[:50]}.")
+    if payload.get("tool_input") is None:
+        raise HookError("The event has no tool_input.")
+    project = host.project_in(payload)
     return Event(
-        host=host.name,
-        session=_text(payload, host.session_field),
-        call_id=_text(payload, "tool_use_id"),
-        tool=_text(payload, "tool_name"),
-        input=payload.get("tool_input"),
-        cwd=next((folder for folder in folders if folder and isinstance(folder, str)), ""),
+        session=required(payload, host.session_field),
+        call_id=required(payload, "tool_use_id"),
+        tool=required(payload, "tool_name"),
+        input=payload["tool_input"],
+        # Cursor sends no cwd with a file edit.
+        cwd=optional(payload, "cwd") or project,
+        project=project,
+        subagent=optional(payload, "agent_id"),
+        transcript=optional(payload, "transcript_path"),
     )
 
 
+def as_arguments(tool_input: Any) -> Json:
+    return tool_input if isinstance(tool_input, dict) else {"input": tool_input}
+
+
+def digest_of(tool: str, tool_input: Any) -> str:
+    """The same for inputs that do the same. Hosts add defaults, and a description of a command."""
+    from ...api import canonical
+
+    arguments = as_arguments(tool_input)
+    if not tool.startswith(("mcp__", "MCP:")):
+        arguments = {
+            name: value
+            for name, value in arguments.items()
+            if value is not None
+            and value is not False
+            and not (name == "description" and "command" in arguments)
+        }
+    return sha256(canonical(arguments).encode()).hexdigest()
+
+
 def result_in(payload: Json) -> tuple[str, bool]:
-    """The result as text, and whether the call failed."""
-    if _kind(payload) == _FAILURE:
+    """The result as text, and whether the event says that the call failed."""
+    if kind_of(payload) == FAILURE:
         return _as_text(payload.get("error", payload.get("error_message"))), True
     result = payload.get("tool_response", payload.get("tool_output"))
     if isinstance(payload.get("tool_output"), str):
@@ -68,13 +99,26 @@ def result_in(payload: Json) -> tuple[str, bool]:
         result = {"content": result}
     if not isinstance(result, dict):
         return _as_text(result), False
-    failed = bool(result.get("exitCode") or result.get("isError")) or result.get("success") is False
+    failed = any(map(result.get, ("exitCode", "isError", "interrupted"))) or result.get("success") is False
     if has_content(result):
         return storable(text_of(result)), failed
-    if streams := [result[name] for name in ("stdout", "stderr", "output") if result.get(name)]:
+    if "stdout" in result or result.get("stderr") or result.get("output"):
+        streams = [result[name] for name in ("stdout", "stderr", "output") if result.get(name)]
         return "\n".join(map(_as_text, streams)), failed
     # After an edit, Claude Code sends the whole file as it was. The history has no use for that.
     return _as_text({name: value for name, value in result.items() if name != "originalFile"}), failed
+
+
+def has_only_begun(payload: Json) -> bool:
+    """Whether this result comes while the work goes on in the background."""
+    result, tool = payload.get("tool_response"), optional(payload, "tool_name")
+    if kind_of(payload) == FAILURE or tool.startswith(("mcp__", "MCP:")):
+        return False
+    if isinstance(result, dict) and (
+        result.get("backgroundTaskId") or result.get("status") in ("async_launched", "remote_launched")
+    ):
+        return True
+    return tool == "Monitor" or as_arguments(payload.get("tool_input")).get("run_in_background") is True
 
 
 def storable(text: str) -> str:
@@ -82,17 +126,17 @@ def storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
+def required(payload: Json, name: str) -> str:
+    if not (text := optional(payload, name)):
+        raise HookError(f"The event has no {name}.")
+    return text
+
+
+def optional(payload: Json, name: str) -> str:
+    return text if isinstance(text := payload.get(name), str) else ""
+
+
 def _as_text(value: Any) -> str:
     if value is None:
         return ""
     return storable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
-
-
-def _kind(payload: Json) -> str:
-    return str(payload.get("hook_event_name")).lower()
-
-
-def _text(payload: Json, name: str) -> str:
-    if not (isinstance(text := payload.get(name), str) and text):
-        raise HookError(f"The event has no {name}.")
-    return text

@@ -1,18 +1,37 @@
 """What each coding agent calls its events, and how it wants to be answered. An empty reply is not printed."""
 
+import os
 from typing import Any
 
 Json = dict[str, Any]
+# With the time to withdraw, this is under the 600 s after which a host gives up and runs the call.
+DEFAULT_SECONDS = 570
 
 
 class Host:
     """Claude Code's format, which Codex follows."""
 
+    name, title = "claude-code", "Claude Code"
     asking_event = "PreToolUse"
+    # The other events that the settings ask for.
+    telling_events: tuple[str, ...] = (
+        *("PostToolUse", "PostToolUseFailure", "PermissionRequest", "PermissionDenied"),
+        *("Stop", "SubagentStop", "SessionEnd"),
+    )
     session_field = "session_id"
+    # These touch nothing beyond the conversation. A subagent's own calls come to the hook.
+    _harmless: tuple[str, ...] = (
+        *("Agent", "Task", "AskUserQuestion", "EnterPlanMode", "ExitPlanMode", "ToolSearch", "TodoWrite"),
+        *("TaskCreate", "TaskGet", "TaskList", "TaskOutput", "TaskUpdate", "CronList"),
+    )
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def is_harmless(self, tool: str, arguments: Any) -> bool:
+        # An isolated subagent gets a worktree, or runs on another machine.
+        return tool in self._harmless and isinstance(arguments, dict) and not arguments.get("isolation")
+
+    def project_in(self, payload: Json) -> str:
+        """The root, which stays where it is when the agent changes folder. Empty if it is not known."""
+        return os.environ.get("CLAUDE_PROJECT_DIR", "")
 
     def allow(self, edited: Any, remark: str) -> Json:
         """`edited` is the tool's new input, or None. `remark` is for the model."""
@@ -30,6 +49,14 @@ class Host:
 
 
 class Codex(Host):
+    name, title = "codex", "Codex"
+    telling_events = ("PostToolUse", "PermissionRequest", "Stop", "SubagentStop", "Interrupt", "SessionEnd")
+    _harmless = ("update_plan", "request_user_input", "tool_search", "list_agent_models", "wait_agent")
+
+    def project_in(self, payload: Json) -> str:
+        # The event's cwd is the command's own. Hooks start in the session's.
+        return os.getcwd()  # noqa: PTH109
+
     def allow(self, edited: Any, remark: str) -> Json:
         # Codex counts "allow" without an edit as a failed hook.
         return (
@@ -38,8 +65,14 @@ class Codex(Host):
 
 
 class Cursor(Host):
+    name, title = "cursor", "Cursor"
     asking_event = "preToolUse"
+    telling_events = ("postToolUse", "postToolUseFailure", "stop", "sessionEnd")
     session_field = "conversation_id"
+    _harmless = ()
+
+    def project_in(self, payload: Json) -> str:
+        return next((root for root in payload.get("workspace_roots") or [] if isinstance(root, str)), "")
 
     def allow(self, edited: Any, remark: str) -> Json:
         return {"permission": "allow"} | ({} if edited is None else {"updated_input": edited})
@@ -52,4 +85,4 @@ class Cursor(Host):
         return {"additional_context": remark} if remark else {}
 
 
-HOSTS = {host.name: host for host in (Host("claude-code"), Codex("codex"), Cursor("cursor"))}
+HOSTS = {host.name: host for host in (Host(), Codex(), Cursor())}

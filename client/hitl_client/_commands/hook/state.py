@@ -1,52 +1,73 @@
-"""A call and its result come to different processes. A small private file joins the two."""
+"""A call, its result and the end of its turn come to different processes. A private file joins them."""
+
+# Importing pathlib would take time from every call.
+# ruff: noqa: PTH103, PTH105, PTH108, PTH111, PTH117, PTH118, PTH123
 
 import json
 import os
 import time
 from contextlib import suppress
 from hashlib import sha256
-from pathlib import Path
 from typing import NamedTuple
 
-from .events import Event
+from .hosts import Json
 
 _KEPT_SECONDS = 7 * 86_400
 
 
-class Started(NamedTuple):
+class OpenCall(NamedTuple):
+    call_id: str
+    tool: str
     request_id: str
-    remark: str
+    subagent: str
+    # Codex's, and its size when the call was made.
+    transcript: str
+    offset: int
+    # The rest is set when the host is told to run it.
+    allowed_at: float = 0
+    digest: str = ""
+    remark: str = ""
+    # The latest word on how it ended, as the body of a report, and whether the console has that.
+    report: Json | None = None
+    is_reported: bool = False
 
 
-def keep(event: Event, started: Started) -> None:
-    path = _path_of(event)
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    _remove_old(path.parent)
-    with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        json.dump(started, file)
+class Session:
+    def __init__(self, host: str, session: str) -> None:
+        base = os.environ.get("XDG_STATE_HOME", "")
+        base = base if os.path.isabs(base) else os.path.expanduser("~/.local/state")
+        self._folder, self._prefix = os.path.join(base, "hitl-client", "hook"), _name(host, session)
+
+    def keep(self, call: OpenCall) -> None:
+        os.makedirs(self._folder, mode=0o700, exist_ok=True)
+        # Another hook may read it at any time.
+        path = self._path(call)
+        with open(
+            f"{path}.{os.getpid()}", "w", opener=lambda name, flags: os.open(name, flags, 0o600)
+        ) as file:
+            json.dump(call._asdict(), file)
+        os.replace(file.name, path)
+
+    def forget(self, call: OpenCall) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(self._path(call))
+
+    def calls(self) -> list[OpenCall]:
+        """Also removes the old files of sessions whose end never came."""
+        calls = []
+        with suppress(FileNotFoundError), os.scandir(self._folder) as entries:
+            for entry in entries:
+                with suppress(OSError, ValueError, TypeError):
+                    if entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                        os.unlink(entry.path)
+                    elif entry.name.startswith(self._prefix) and entry.name.endswith(".json"):
+                        with open(entry.path, "rb") as file:
+                            calls.append(OpenCall(**json.load(file)))
+        return sorted(calls, key=lambda call: call.allowed_at)
+
+    def _path(self, call: OpenCall) -> str:
+        return os.path.join(self._folder, f"{self._prefix}-{_name(call.call_id, call.tool)}.json")
 
 
-def take(event: Event) -> Started | None:
-    """None if the hook did not let this call through."""
-    path = _path_of(event)
-    try:
-        content = path.read_bytes()
-        path.unlink()
-    except FileNotFoundError:
-        return None
-    return Started(*json.loads(content))
-
-
-def _path_of(event: Event) -> Path:
-    base = Path(os.environ.get("XDG_STATE_HOME", ""))
-    base = base if base.is_absolute() else Path.home() / ".local/state"
-    name = sha256(ascii([event.host, event.session, event.call_id, event.tool]).encode()).hexdigest()
-    return base / "hitl-client/hook" / f"{name}.json"
-
-
-def _remove_old(folder: Path) -> None:
-    """Those of calls whose result never came."""
-    for path in folder.glob("*.json"):
-        with suppress(OSError):
-            if path.stat().st_mtime < time.time() - _KEPT_SECONDS:
-                path.unlink()
+def _name(*parts: str) -> str:
+    return sha256(ascii(parts).encode()).hexdigest()[:32]
