@@ -114,7 +114,7 @@ def facts_of(request: Request) -> list[str]:
             f"{'routed to' if request.routed_to else 'team'} {sanitize(' or '.join(first.teams), 40)}"
         )
     # Not the rule's own sentence, which has the call's amount.
-    holding = (rule for rule in request.rules if "because" in rule)
+    holding = (rule for rule in request.rules if "because" in rule and not rule.get("too_broad"))
     facts += dict.fromkeys("spot check" if rule.get("spot_check") else "held by a limit" for rule in holding)
     escalated = dict.fromkeys(stage.escalate_to for stage in request.stages if stage.escalated_at)
     facts += [f"escalated to {sanitize(team, 40)}" for team in escalated]

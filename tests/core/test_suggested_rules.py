@@ -80,6 +80,16 @@ def test_the_suggested_rule_lets_through_what_people_did_and_no_more(store, cast
     assert suggested() == []
 
 
+def test_a_rule_that_is_too_broad_to_allow_the_calls_does_not_hide_the_suggestion(store):
+    store(SMALL, needs_named_rule=True)
+    add_rule("allow", tool="Shop")
+    rules.create_rule(actor=SHELL, spec=rules.RuleSpec("Off", "allow", enabled=False))
+    [suggestion] = suggested()
+    assert (suggestion.spec.tool, suggestion.switched_off) == ("Shop.refund", None)
+    Request.objects.update(needs_named_rule=False)
+    assert suggested() == []
+
+
 @pytest.mark.parametrize(
     ("status", "arguments", "fields", "expected"),
     [

@@ -29,7 +29,15 @@ from hitl_console.core.terms import declared_terms
 _TAGS = ["Agents that run elsewhere"]
 _TERMS = ("risk", "team", "min_approvals", "stages")
 _NOT_PASSED_ON = (*_TERMS, "expires_in", "use_within", "schema_", "transcript", "evidence", "when")
-_ONLY_FOR_APPROVALS = ("min_approvals", "stages", "use_within", "editable", "left_out", "rejoin")
+_ONLY_FOR_APPROVALS = (
+    "min_approvals",
+    "stages",
+    "use_within",
+    "editable",
+    "left_out",
+    "rejoin",
+    "needs_named_rule",
+)
 
 
 class Message(Input):
@@ -82,6 +90,9 @@ class NewRequest(Input):
     editable: bool | list[str] | None = None
     redact: list[str] | None = None
     left_out: list[str] | None = Field(None, description="The arguments that only hold their defaults.")
+    needs_named_rule: bool | None = Field(
+        None, description="Only an allow rule that names this very tool and activity can approve the call."
+    )
     rejoin: bool | None = Field(
         None, description="Give back the request of the same call, unless `start` has told you its outcome."
     )

@@ -30,6 +30,7 @@ _NAME_CHARACTERS = 80
 _COLUMNS = (
     *("agent", "tool", "activity", "owner", "on_behalf_of", "created_at", "decided_at", "erased_at"),
     *("arguments", "original_arguments", "context", "redact", "source", "kind", "for_requester", "allowable"),
+    "needs_named_rule",
 )
 
 
@@ -79,12 +80,17 @@ def suggest(*, actor: Actor, tools: Iterable[Tool], since: datetime) -> list[Sug
     with suppress(_OutOfTime):
         for tool in tools:
             covering = [rule for rule in rules if any(policy.covers(rule, *each) for each in tool.spellings)]
-            # A rule without a condition already settles every call, whatever its effect.
-            if not any(rule.enabled and not rule.condition for rule in covering):
+            if not any(_settles_every_call(rule, tool) for rule in covering):
                 found.append(_suggest_for(tool, covering, since, reader))
             if reader.rows >= _ENOUGH_READ or len(found) == _MOST_TOOLS:
                 break
     return [each for each in found if each]
+
+
+def _settles_every_call(rule: Rule, tool: Tool) -> bool:
+    _, name, activity = next(iter(tool.spellings))
+    strictest = Request(tool=name, activity=activity, needs_named_rule=True)
+    return rule.enabled and not rule.condition and not policy.is_too_broad(rule, strictest)
 
 
 def _suggest_for(tool: Tool, rules: list[Rule], since: datetime, reader: _Reader) -> Suggestion | None:
@@ -111,8 +117,8 @@ def _suggest_for(tool: Tool, rules: list[Rule], since: datetime, reader: _Reader
         round=0,
     )
     in_force = [rule for rule in rules if rule.enabled]
-    approvals = [Call.of(request) for request in _left_to_people(reader.read(approved), in_force)]
-    if not (found := ranges.undisputed(approvals, objections)):
+    left = list(_left_to_people(reader.read(approved), in_force))
+    if not (found := ranges.undisputed([Call.of(request) for request in left], objections)):
         return None
     if len(tool.approved_at) == MOST_READ:
         since = max(since, min(tool.approved_at))
@@ -123,18 +129,19 @@ def _suggest_for(tool: Tool, rules: list[Rule], since: datetime, reader: _Reader
         # Such as for a tool with `*` in its name.
         return None
     idle = (rule for rule in rules if rule.effect == Effect.ALLOW and not rule.enabled)
-    same = next((rule for rule in idle if rule.condition in ("", spec.condition)), None)
+    able = (rule for rule in idle if not any(policy.is_too_broad(rule, each) for each in left))
+    same = next((rule for rule in able if rule.condition in ("", spec.condition)), None)
     return Suggestion(tool, found, since, spec, same)
 
 
 def _left_to_people(requests: Iterable[Request], rules: list[Rule]) -> Iterator[Request]:
     """The tool calls that none of these rules would allow, hold or deny."""
     # Whether a rule matches does not depend on its limits, which would need raw values.
-    replay = Replay(Rule(effect=rule.effect, condition=rule.condition) for rule in rules)
+    replay = Replay(Rule(effect=rule.effect, tool=rule.tool, condition=rule.condition) for rule in rules)
     for request in requests:
         if request.is_call and not any(reads_redacted(rule, request) for rule in rules):
             verdict = replay.outcome(request).verdict
-            if not (verdict.matched or verdict.broken):
+            if not verdict.broken and all(policy.is_too_broad(rule, request) for rule in verdict.matched):
                 yield request
 
 

@@ -55,6 +55,7 @@ class OutsideTool(models.Model):
     activity = SafeText()
     # A day and not a time, so that requests do not queue to write this row.
     last_asked_on = models.DateField()
+    needs_named_rule = models.BooleanField(default=False, db_default=False)  # as its latest request did
 
     class Meta(OwnMeta):
         app_label = "core"

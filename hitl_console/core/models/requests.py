@@ -128,6 +128,8 @@ class Request(models.Model):
     # Whether the code's own terms, before any rule or edit added to them, let a rule approve the call. For
     # trying rules. Null in requests from before this was stored.
     allowable = models.BooleanField(null=True)
+    # Nobody has said what its tool does, so a rule for many tools cannot have meant it.
+    needs_named_rule = models.BooleanField(default=False, db_default=False)
 
     decided_by = SafeText(default="")  # people's names, or a rule's
     automatic = models.BooleanField(default=False)  # a rule decided

@@ -57,6 +57,7 @@ def ask(
     redact: Collection[str] = (),
     left_out: Collection[str] = (),
     rejoin: bool = False,
+    needs_named_rule: bool = False,
 ) -> Request:
     """With `rejoin`, give back the request of the same call if its caller has yet to learn its outcome.
 
@@ -109,6 +110,7 @@ def ask(
         on_behalf_of=clean_name(on_behalf_of, "on_behalf_of"),
         agent=agent,
         mcp_server=tool if is_unnamed and activity and _is_from_gateway(context or {}) else "",
+        needs_named_rule=needs_named_rule,
         raw_context=context or {},
         transcript=_clean_transcript(transcript),
     )
@@ -149,9 +151,9 @@ def _is_from_gateway(context: dict[str, Any]) -> bool:
 def _list_tool(request: Request, tool: str, activity: str) -> None:
     """Keep the Agents page's list of outside tools."""
     names = {"owner_id": request.owner_id, "agent": request.agent, "tool": tool, "activity": activity}
-    listed = OutsideTool(**names, last_asked_on=clock.now().date())
-    if not OutsideTool.objects.filter(**names, last_asked_on=listed.last_asked_on).exists():
-        sql.insert([listed], unique=list(names), or_update=["last_asked_on"])
+    latest = {"last_asked_on": clock.now().date(), "needs_named_rule": request.needs_named_rule}
+    if not OutsideTool.objects.filter(**names, **latest).exists():
+        sql.insert([OutsideTool(**names, **latest)], unique=list(names), or_update=list(latest))
 
 
 def _clean_transcript(transcript: Sequence[Mapping[str, str]]) -> list[dict[str, str]]:

@@ -82,7 +82,8 @@ def open_request(request: Request, draft: Draft, author: Actor) -> None:
 def _judge(request: Request, verdict: policy.Verdict) -> tuple[Rule | None, list[dict[str, Any]]]:
     """The rule that decides the request, if any, and the rules for it to show."""
     if verdict.denied_by or not (rule := allowing_rule(request, verdict)):
-        return verdict.denied_by, content.applied_rules(request, verdict, verdict.denied_by)
+        applied = content.applied_rules(request, verdict, verdict.denied_by)
+        return verdict.denied_by, applied or _too_broad(request, verdict)
     allowing = verdict.limiting
     charges = budgets.Charges(request, verdict)
     if holding := charges.refusals or spot_checks.draw(request, allowing):
@@ -92,10 +93,22 @@ def _judge(request: Request, verdict: policy.Verdict) -> tuple[Rule | None, list
     return rule, content.shown_rules(request, [policy.entry_for(each) for each in (rule, *counting)])
 
 
+def _too_broad(request: Request, verdict: policy.Verdict) -> list[dict[str, Any]]:
+    """The entries of the rules that would have allowed the call, had they named its tool."""
+    if request.may_have_run or not request.allowable:
+        return []
+    because = f"This tool may be destructive, so only a rule that names {request.call_name} can allow it."
+    broad = (rule for rule in verdict.matched if policy.is_too_broad(rule, request))
+    return content.shown_rules(
+        request, [policy.entry_for(each, because=because, too_broad=True) for each in broad]
+    )
+
+
 def allowing_rule(request: Request, verdict: policy.Verdict) -> Rule | None:
     if request.may_have_run or request.allowable is False:
         return None
     matched = [] if verdict.needs_person else verdict.having(Effect.ALLOW)
+    matched = [rule for rule in matched if not policy.is_too_broad(rule, request)]
     for rule in matched or sessions.approvals_for(request, verdict):
         # A standing approval covers only requests that the person who gave it could approve alone.
         giver = actor_for(rule.created_by, "rule") if rule.is_standing and rule.created_by else None

@@ -93,6 +93,12 @@ def covers(rule: Rule, agent: str, tool: str, activity: str) -> bool:
     return normalized(rule.agent) in ("", normalized(agent)) and normalized(rule.tool) in tools
 
 
+def is_too_broad(rule: Rule, request: Request) -> bool:
+    """Whether this is an allow rule that covers the call and yet cannot approve it."""
+    is_named = normalized(rule.tool) == normalized(request.call_name)
+    return rule.effect == Effect.ALLOW and request.needs_named_rule and not is_named
+
+
 def rules_in_force(run_id: UUID | None) -> sql.Query[Rule]:
     return sql.query(Rule, enabled=True, run_id=[None, run_id], session=None, order_by="id")
 

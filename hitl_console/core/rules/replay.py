@@ -109,7 +109,8 @@ class Replay:
         verdict = policy.judge([each for each in rules if each.effect != Effect.ROUTE], as_asked(call), facts)
         routes = policy.judge(routing.routes_among(rules, call), as_asked(call), facts)
         allowing = verdict.having(Effect.ALLOW)
-        if verdict.denied_by or verdict.needs_person or not allowing or is_allowable(call) is False:
+        is_unmet = all(policy.is_too_broad(rule, call) for rule in allowing)
+        if verdict.denied_by or verdict.needs_person or is_unmet or is_allowable(call) is False:
             return Outcome(verdict, routes)
         over_limit, charges = [], []
         for rule in allowing:

@@ -101,7 +101,8 @@ def _tally(trial: Trial, rule: Rule, call: Request, outcome: Outcome) -> None:
     trial.moved += [call] * (rule.effect == Effect.ROUTE and not call.automatic)
     trial.over_limit += [call] * bool(outcome.over_limit)
     is_overruled = rule.effect == Effect.REQUIRE and verdict.denied_by
-    if outcome.is_allowed if rule.effect == Effect.ALLOW else not is_overruled:
+    allows = outcome.is_allowed and not policy.is_too_broad(rule, call)
+    if allows if rule.effect == Effect.ALLOW else not is_overruled:
         trial.decided += 1
         trial.held += rule.effect == Effect.REQUIRE
         trial.unsure += rule.effect == Effect.ALLOW and is_allowable(call) is None

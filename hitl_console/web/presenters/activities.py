@@ -11,7 +11,7 @@ from itertools import product
 from typing import Any
 
 from hitl_console.base.values import normalized
-from hitl_console.core.models import Effect, Risk, Rule
+from hitl_console.core.models import Effect, Request, Risk, Rule
 from hitl_console.core.rules import policy
 from hitl_console.core.terms import Terms, demanding_in_turn, in_words, needs_of
 from hitl_console.web.rendering.labels import duration
@@ -74,10 +74,14 @@ class RuleIndex:
         return [rule for rule in candidates if policy.covers(rule, agent, tool, activity)]
 
 
-def describe_activity(agent: str, published: dict[str, Any], enabled_rules: RuleIndex) -> Activity:
+def describe_activity(
+    agent: str, published: dict[str, Any], enabled_rules: RuleIndex, *, needs_named_rule: bool = False
+) -> Activity:
     """`published` is an entry of `Agent.activities`. The rules include standing approvals."""
     tool, activity, gate = published["tool"], published["activity"], published["gate"]
-    covering = _Covering(gate, enabled_rules.covering(agent, tool, activity))
+    call = Request(tool=tool, activity=activity, needs_named_rule=needs_named_rule)
+    rules = enabled_rules.covering(agent, tool, activity)
+    covering = _Covering(gate, [rule for rule in rules if not policy.is_too_broad(rule, call)])
     name, cases = ".".join(filter(None, [tool, activity])), []
     for case in covering.cases():
         cases.append(case)

@@ -37,11 +37,15 @@ def list_agents(actor: Actor, rules: RuleIndex, pauses: Mapping[str, Pause]) -> 
     by_agent = defaultdict(list)
     for each in sorted(_tools_asked_about(actor), reverse=True):
         by_agent[each[2]].append(each)
-    agents = []
+    strict = OutsideTool.objects.filter(needs_named_rule=True, agent__in=list(by_agent))
+    agents, by_name_only = [], set(strict.values_list("agent", "tool", "activity"))
     for name, asked in by_agent.items():
         calls = sorted({(tool, activity) for *_, tool, activity in asked if tool})
         published = [{"tool": tool, "activity": activity, "gate": _GATE} for tool, activity in calls]
-        activities = [describe_activity(name, each, rules) for each in published]
+        activities = [
+            describe_activity(name, each, rules, needs_named_rule=(name, *call) in by_name_only)
+            for call, each in zip(calls, published, strict=True)
+        ]
         owners = sorted({owner for _, owner, *_ in asked})
         last, pause = asked[0][0], pauses.get(normalized(name))
         agents.append(OutsideAgent(name, last, waiting.get(name, 0), pause, owners, activities))

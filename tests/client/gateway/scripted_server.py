@@ -14,6 +14,8 @@ PAGES = [
 
 def reply_to(method, params):
     done = {"content": [{"type": "text", "text": json.dumps(params.get("arguments"))}]}
+    if method == "tools/list" and (listing := os.environ.get("LISTING")):
+        return json.loads(listing).get(params.get("cursor", "first"))
     if method == "tools/list":
         return {
             "result": {"tools": PAGES[1]} if "cursor" in params else {"tools": PAGES[0], "nextCursor": "2"}
@@ -29,10 +31,13 @@ for line in sys.stdin.buffer:
     with Path(sys.argv[1]).open("ab") as log:
         log.write(line)
     message = json.loads(line)
+    if isinstance(message, list):
+        continue
     if message.get("method") == "exit":
         sys.exit(3)
     if message.get("method") == "say":
-        print(message["params"]["line"], flush=True)
+        os.write(1, message["params"]["line"].encode(errors="surrogateescape") + b"\n")
     elif "id" in message and "method" in message:
         reply = reply_to(message["method"], message.get("params", {}))
-        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}), flush=True)
+        if reply:
+            print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **reply}), flush=True)

@@ -9,6 +9,7 @@ import pytest
 
 from hitl_console.core.models import Request
 from tests.client import installing
+from tests.client.gateway.driving import pending
 from tests.support import commands, npm
 from tests.support.engine import decide
 from tests.support.stack import ROOT
@@ -23,10 +24,6 @@ def server(tmp_path_factory):
     return folder / "node_modules/.bin/mcp-server-filesystem"
 
 
-def pending():
-    return wait_until(lambda: Request.objects.filter(status="pending").first())
-
-
 @pytest.mark.parametrize("requirement", ["mcp==1.30.*", "mcp>=2,<3"])
 def test_approve_edit_deny_cancel_outlast_the_hold_and_restart(
     bare_stack, cast, server, tmp_path, requirement
@@ -37,8 +34,8 @@ def test_approve_edit_deny_cancel_outlast_the_hold_and_restart(
     (files := tmp_path / "files").mkdir()
 
     @contextmanager
-    def client(hold):
-        gateway = [programs / "hitl-client", "mcp", "--name", "files", "--hold", hold, "--", server, files]
+    def client(*hold):
+        gateway = [programs / "hitl-client", "mcp", "--name", "files", *hold, "--", server, files]
         command = [programs / "python", Path(__file__).with_name("real_client.py"), *gateway]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(command, env=env, text=True, **pipes) as process:
@@ -53,9 +50,11 @@ def test_approve_edit_deny_cancel_outlast_the_hold_and_restart(
 
     def told(process):
         result = json.loads(process.stdout.readline())
-        return result["isError"], " ".join(block["text"] for block in result["content"])
+        note = (result.get("structuredContent") or {}).get("hitl_console_note", "")
+        return result["isError"], note or " ".join(block["text"] for block in result["content"])
 
-    with client("100") as process:
+    # Version 2 says when it gives up, so it needs no hold of its own.
+    with client(*["--hold", "100"] * ("1.30" in requirement)) as process:
         write(process, "approved")
         request = decide(olive, pending())
         assert (request.call_name, request.risk) == ("files.write_file", "high")
@@ -63,7 +62,7 @@ def test_approve_edit_deny_cancel_outlast_the_hold_and_restart(
         assert told(process) == (False, f"Successfully wrote to {files / 'approved'}")
         write(process, "edited")
         decide(olive, pending(), arguments={"path": str(files / "edited"), "content": "Dear Kim"})
-        assert 'changed content from "Hi" to "Dear Kim"' in told(process)[1]
+        assert told(process)[1] == 'Before this call ran, a person changed content from "Hi" to "Dear Kim".'
         write(process, "denied")
         decide(olive, pending(), "deny", feedback="Not there.")
         assert told(process) == (True, "The call was denied and not run. Feedback: Not there.")
@@ -72,13 +71,13 @@ def test_approve_edit_deny_cancel_outlast_the_hold_and_restart(
         write(process, None)
         wait_until(lambda: cancelled.refresh_from_db() or cancelled.status == "cancelled")
 
-    with client("0.2") as process:
+    with client("--hold", "0.2") as process:
         for _ in range(2):
             write(process, "late")
             assert f"/requests/{pending().pk}/" in told(process)[1]
         decide(olive, pending())
     assert not (files / "late").exists()
-    with client("0.2") as process:
+    with client("--hold", "0.2") as process:
         write(process, "late")
         assert told(process)[0] is False
 

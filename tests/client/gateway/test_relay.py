@@ -1,18 +1,16 @@
 """The gateway between a client and a server that send exactly what each test says, with a real console."""
 
-import json
 import os
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
 from hitl_console.base.errors import Invalid
 from hitl_console.core import pausing, rules
 from hitl_console.core.models import Request
+from tests.client.gateway.driving import ended, pending
 from tests.support.engine import decide
 from tests.support.stack import ROOT
 from tests.support.waiting import wait_until
@@ -20,75 +18,6 @@ from tests.web.helpers import client_of
 
 pytestmark = pytest.mark.databases("sqlite")
 NEW_PROTOCOL = {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}
-
-
-class Gateway:
-    def __init__(self, process, log):
-        self.process, self._log = process, log
-
-    def send(self, message):
-        line = message if isinstance(message, bytes) else json.dumps({"jsonrpc": "2.0", **message}).encode()
-        self.process.stdin.write(line + b"\n")
-        self.process.stdin.flush()
-
-    def call(self, number, name="pay", params=None, **arguments):
-        params = {"name": name, "arguments": arguments, **(params or {})}
-        self.send({"id": number, "method": "tools/call", "params": params})
-
-    def cancel(self, number, reason):
-        self.send({"method": "notifications/cancelled", "params": {"requestId": number, "reason": reason}})
-
-    def reply(self):
-        return json.loads(self.process.stdout.readline())
-
-    def texts(self):
-        return [block["text"] for block in self.reply()["result"]["content"]]
-
-    def lines_at_server(self):
-        """A ping comes back after all that was sent before it, and proves that nothing else came back."""
-        self.send({"id": "ping", "method": "ping"})
-        assert self.reply()["id"] == "ping"
-        return [line for line in self._log.read_bytes().splitlines() if b'"ping"' not in line]
-
-    def calls_at_server(self):
-        return [
-            json.loads(line)["params"]["arguments"] for line in self.lines_at_server() if b"/call" in line
-        ]
-
-
-@pytest.fixture
-def gateway(bare_stack, cast, tmp_path):
-    bare_stack.start_web()
-    env = {
-        "PYTHONPATH": str(ROOT / "client"),
-        "HITL_BASE_URL": bare_stack.url,
-        "HITL_TOKEN": cast.token("rita"),
-    }
-    server = [sys.executable, Path(__file__).with_name("scripted_server.py"), log := tmp_path / "server.log"]
-    with ExitStack() as running:
-
-        def start(*options, cwd=None, **more):
-            command = [sys.executable, "-m", "hitl_client", "mcp", "--name", "bank", *options, "--", *server]
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-            return Gateway(
-                running.enter_context(
-                    subprocess.Popen(command, env=os.environ | env | more, cwd=cwd, **pipes)
-                ),
-                log,
-            )
-
-        yield start
-
-
-def pending():
-    return wait_until(lambda: Request.objects.filter(status="pending").first())
-
-
-def ended(request):
-    wait_until(
-        lambda: request.refresh_from_db() or request.action_status in ("succeeded", "failed", "skipped")
-    )
-    return request.action_status, request.void_because or request.action.result
 
 
 def test_all_but_tool_calls_pass_untouched_and_no_call_passes_unseen(gateway):

@@ -10,26 +10,34 @@ from argparse import ArgumentParser, ArgumentTypeError
 from contextlib import suppress
 
 from ...api import Api
-from .relay import Relay
+from .approvals import Approvals
+from .relay import HOLD_SECONDS, Relay
+from .server import Server
 
-# Common clients give up on a call after 60 seconds.
-_HOLD_SECONDS = 45
+_USE_WITHIN_SECONDS = 3600
 
 
 def main(arguments: list[str]) -> int:
     parser = ArgumentParser(
         prog="hitl-client mcp",
-        usage="%(prog)s --name NAME [--hold SECONDS] [--pass TOOL]... -- COMMAND...",
+        usage="%(prog)s --name NAME [FLAGS] -- COMMAND...",
         description="Run a stdio MCP server, and hold its tool calls until the console approves them.",
         allow_abbrev=False,
     )
     parser.add_argument("--name", required=True, type=_name, help="what pages and rules call this server")
+    parser.add_argument("--team", type=_name, help="the team that decides (default: any operator)")
     parser.add_argument(
         "--hold",
         type=_seconds,
-        default=_HOLD_SECONDS,
         metavar="SECONDS",
-        help="how long a call waits before the model is told to come back (default: %(default)s)",
+        help=f"how long a call waits before the model is told to come back (default: {HOLD_SECONDS})",
+    )
+    parser.add_argument(
+        "--use-within",
+        type=_seconds,
+        default=_USE_WITHIN_SECONDS,
+        metavar="SECONDS",
+        help="how long an approval waits for its call before it lapses (default: %(default)s)",
     )
     parser.add_argument(
         "--pass",
@@ -41,12 +49,16 @@ def main(arguments: list[str]) -> int:
     )
     parser.add_argument("command", nargs="+", metavar="COMMAND", help="the server and its arguments")
     options = parser.parse_args(arguments)
+    if options.use_within < 1:
+        parser.error("argument --use-within: give at least 1 second")
     # Standard output belongs to the protocol.
     logging.basicConfig(stream=sys.stderr, format="hitl-client: %(message)s")
+    # A server may send a number of any length, and its reply must still be read.
+    sys.set_int_max_str_digits(0)
     try:
-        relay = Relay(
-            options.command, Api(None, None, patience=300), options.name, options.hold, options.passed
-        )
+        api = Api(None, None, patience=300)
+        approvals = Approvals(api, options.name, options.command, options.team, options.use_within)
+        relay = Relay(Server(options.command), approvals, options.hold, options.passed)
     except ValueError as error:
         parser.error(str(error))
     except OSError as error:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...connection import Json
 from ..contents import text_of
-from . import messages
+from . import messages, remarks
 from .approvals import Action, Call
 
 _TASK_METHODS = ("tasks/get", "tasks/result", "tasks/cancel")
@@ -23,7 +23,7 @@ class Actions:
         self._tasks: dict[str, Action] = {}
 
     def expect(self, call: Call, action: Action) -> None:
-        self._awaited[messages.key_of(call.message["id"])] = (action, "tools/call")
+        self._awaited[call.key] = (action, "tools/call")
 
     def continued_by(self, call: Call) -> Action | None:
         """The action that asked for the input which this call brings. Each pause lets one call through."""
@@ -73,7 +73,7 @@ class Actions:
     def _finish(self, action: Action, result: Json) -> bool:
         self._report(action, text_of(result), result.get("isError") is True)
         if action.remark:
-            messages.add_text(result, action.remark)
+            remarks.add(result, action.remark)
         return bool(action.remark)
 
     def _fail(self, action: Action, error: Json) -> bool:

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from ...api import canonical
 from ...connection import Json
 
 PARSE_ERROR, INVALID_REQUEST, INVALID_PARAMS, REFUSED = -32700, -32600, -32602, -32000
@@ -17,12 +18,25 @@ def parse(line: bytes) -> Any:
         message = json.loads(line.decode(), object_pairs_hook=_without_repeats)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    for each in message if isinstance(message, list) else [message]:
+    for each in each_in(message):
         # Some JSON libraries match keys in any case.
         names = [*part(each), *(part(each, "params") if is_call(each) else ())]
         if odd := [name for name in names if name not in _ENVELOPE and name.casefold() in _ENVELOPE]:
             raise ValueError(f"the key {odd[0]!r} must be in lower case")
     return message
+
+
+def parse_leniently(line: bytes) -> Any:
+    """For the server's lines, as a client may make sense of more than is strictly JSON. None if we cannot."""
+    try:
+        return json.loads(line.decode("utf-8-sig", "replace"), strict=False)
+    except (ValueError, RecursionError):
+        return None
+
+
+def each_in(message: Any) -> list[Json]:
+    """The messages of a batch, or the one message."""
+    return [part(each) for each in (message if isinstance(message, list) else [message])]
 
 
 def line_of(message: Any) -> bytes:
@@ -41,8 +55,8 @@ def is_call(message: Any) -> bool:
 
 
 def key_of(message_id: Any) -> str:
-    """The ids 1 and "1" differ."""
-    return json.dumps(message_id)
+    """The ids 1 and "1" differ. A server in JavaScript gives 1.0 back as 1."""
+    return canonical(message_id)
 
 
 def protocol_of(call: Json) -> Json:
@@ -63,11 +77,6 @@ def refusal(call: Json, text: str) -> Json:
     if f"{_PROTOCOL}protocolVersion" in protocol_of(call):
         result["resultType"] = "complete"
     return {"jsonrpc": "2.0", "id": call["id"], "result": result}
-
-
-def add_text(result: Json, text: str) -> None:
-    content = result.get("content")
-    result["content"] = [*(content if isinstance(content, list) else []), {"type": "text", "text": text}]
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:

@@ -1,31 +1,31 @@
 """Passing lines between the client, on our standard streams, and the server, which we start.
 
-One thread reads each side, and each call that waits for people has a thread of its own.
+One thread reads each side. `holding.py` has the calls that wait for people.
 """
 
-import json
 import logging
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
 import threading
-import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from typing import IO, Any
 
-from ...api import Api
-from ...connection import Json
-from ...errors import ConsoleError, NotApproved
-from . import messages
+from ...connection import Json, after
+from . import messages, remarks
 from .actions import Actions
 from .approvals import Action, Approvals, Call
-from .tools import Tools
+from .holding import Holding
+from .server import Server
+from .threads import in_background
+from .tools import Tools, listed_in
 
 logger = logging.getLogger(__name__)
+# Common clients give up on a call after 60 seconds.
+HOLD_SECONDS = 45
 _GRACE_SECONDS = 5
 # A client that cancels for this reason still wants the call, and may make it again.
 _TIMEOUT = re.compile(r"time[d -]*out", re.IGNORECASE)
@@ -35,11 +35,13 @@ class _Output:
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream, self._lock = stream, threading.Lock()
 
-    def send(self, line: bytes) -> None:
-        # If the other end has gone, the thread that reads from it ends the relay.
+    def send(self, line: bytes) -> bool:
+        """False if the other end has gone. The thread that reads from it then ends the relay."""
         with self._lock, suppress(OSError, ValueError):
             self._stream.write(line)
             self._stream.flush()
+            return True
+        return False
 
     def close(self) -> None:
         with self._lock, suppress(OSError):
@@ -47,38 +49,35 @@ class _Output:
 
 
 class Relay:
-    def __init__(self, command: list[str], api: Api, name: str, hold: float, passed: Collection[str]) -> None:
-        # The token would let the server read its own requests, and start or withdraw them.
-        environment = {key: value for key, value in os.environ.items() if key != "HITL_TOKEN"}
-        program = shutil.which(command[0]) or command[0]
-        self._process = subprocess.Popen(
-            [program, *command[1:]], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
-        )
-        assert self._process.stdin is not None
+    def __init__(
+        self, server: Server, approvals: Approvals, hold: float | None, passed: Collection[str]
+    ) -> None:
+        self._processes, self._approvals, self._passed = server, approvals, passed
+        assert server.process.stdin is not None
         # Our own file objects: Python cannot shut down while a thread holds the lock of sys.stdin or stdout.
         self._client = _Output(os.fdopen(sys.stdout.fileno(), "wb", closefd=False))
-        self._server, self._passed = _Output(self._process.stdin), passed
-        self._tools, self._approvals = Tools(self._server.send), Approvals(api, name, hold, command)
-        self._actions = Actions(self._report)
-        # The lock makes a call either held or sent when its cancellation comes.
-        self._held: dict[str, Call] = {}
-        self._lock = threading.Lock()
+        self._server = _Output(server.process.stdin)
+        self._tools, self._actions = Tools(self._server.send), Actions(approvals.report)
+        self._holding = Holding(
+            approvals, self._tools, HOLD_SECONDS if hold is None else hold, self._send, self._refuse
+        )
+        # Whoever sets the hold has fitted it to the client's timeout.
+        self._client_waits_or_tells = hold is not None
         self._listings: set[str] = set()
-        # Threads that have something to tell the console, which an orderly end waits for.
-        self._errands: set[threading.Thread] = set()
 
     def run(self) -> int:
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: _in_background(self._shut_down, 0))
-        _in_background(self._read_client)
-        server = _in_background(self._read_server)
-        status = self._process.wait()
-        self._let_go_of_held()
-        # A process that the server started may keep its output open.
-        server.join(1)
-        give_up = time.monotonic() + _GRACE_SECONDS
-        for errand in list(self._errands):
-            errand.join(max(0, give_up - time.monotonic()))
+            signal.signal(number, lambda *_: in_background(self._shut_down, 0))
+        in_background(self._read_client)
+        reader = in_background(self._read_server)
+        status = self._processes.process.wait()
+        in_background(self._stop_sending)
+        # That may have been only a launcher. The output stays open until the server itself has ended.
+        self._processes.terminate()
+        reader.join(_GRACE_SECONDS)
+        self._processes.kill()
+        self._holding.close()
+        self._approvals.errands.wait(after(_GRACE_SECONDS))
         return status if status >= 0 else 128 - status
 
     def _read_client(self) -> None:
@@ -102,124 +101,84 @@ class Relay:
                 [messages.error(each["id"], messages.INVALID_REQUEST, text) for each in requests]
             )
         if messages.is_call(message):
-            return self._on_call(Call(line, message))
-        message = messages.part(message)
-        if message.get("method") == "notifications/cancelled" and self._cancel(
-            messages.part(message, "params")
-        ):
-            return None
-        if message.get("method") == "tools/list":
-            self._listings.add(messages.key_of(message.get("id")))
-        self._actions.see_request(message)
-        return self._server.send(line)
+            return self._on_call(line, message)
+        # A batch goes on whole. A server ignores the cancellation of a call that it never had.
+        is_ours = [self._take(each) for each in messages.each_in(message)]
+        if isinstance(message, list) or not any(is_ours):
+            self._server.send(line)
+        return None
 
-    def _on_call(self, call: Call) -> None:
-        params, key = messages.part(call.message, "params"), messages.key_of(call.message.get("id"))
-        if call.message.get("id") is None:
+    def _take(self, message: Json) -> bool:
+        """Note a message that is no tool call. True if it is not for the server."""
+        method, params = message.get("method"), messages.part(message, "params")
+        if method == "notifications/cancelled":
+            for_good = not _TIMEOUT.search(str(params.get("reason")))
+            return self._holding.cancel(messages.key_of(params.get("requestId")), for_good=for_good)
+        if method == "tools/list":
+            self._listings.add(messages.key_of(message.get("id")))
+        elif method == "server/discover":
+            self._client_waits_or_tells = True
+        elif method == "initialize" and not self._client_waits_or_tells:
+            # Version 1 of Python's SDK times out without a word. Version 2 has the same name, but discovers.
+            self._holding.doubts_client = messages.part(params, "clientInfo").get("name") == "mcp"
+        self._actions.see_request(message)
+        return False
+
+    def _on_call(self, line: bytes, message: Json) -> None:
+        params = messages.part(message, "params")
+        if message.get("id") is None:
             logger.warning("A tool call with no id was dropped, as nobody waits for it.")
         elif not isinstance(params.get("name"), str) or not isinstance(params.get("arguments"), dict | None):
             text = "A tool call needs a name, and its arguments as an object."
-            self._answer(messages.error(call.message["id"], messages.INVALID_PARAMS, text))
-        elif call.tool in self._passed:
-            self._server.send(call.line)
-        elif action := self._actions.continued_by(call):
+            self._answer(messages.error(message["id"], messages.INVALID_PARAMS, text))
+        elif params["name"] in self._passed:
+            self._server.send(line)
+        elif action := self._actions.continued_by(call := Call(line, message)):
             self._send(call, action)
-        elif self._held.setdefault(key, call) is not call:
-            self._answer(messages.error(call.message["id"], messages.INVALID_REQUEST, "This id is in use."))
-        else:
-            _in_background(self._hold, key, call, time.monotonic())
+        elif not self._holding.add(call):
+            self._answer(messages.error(message["id"], messages.INVALID_REQUEST, "This id is in use."))
 
-    def _hold(self, key: str, call: Call, since: float) -> None:
-        action, refusal = None, ""
-        try:
-            action = self._approvals.obtain(call, self._tools.definition_for(call.message), since)
-        except NotApproved as error:
-            refusal = str(error)
-        except Exception as error:
-            if not isinstance(error, ConsoleError):
-                logger.exception("A call of %s failed in the gateway.", call.tool)
-            refusal = f"The call was not run, as no approval could be obtained. {error}"
-        with self._lock:
-            if self._held.get(key) is call:
-                del self._held[key]
-            if not call.gone.is_set():
-                return (
-                    self._send(call, action)
-                    if action
-                    else self._answer(messages.refusal(call.message, refusal))
-                )
-        if action:
-            self._report(action, "The call was not run: its caller left just as it was approved.", True)
-        elif call.is_unwanted:
-            self._approvals.withdraw(call)
-        return None
-
-    def _send(self, call: Call, action: Action) -> None:
+    def _send(self, call: Call, action: Action) -> bool:
         self._actions.expect(call, action)
-        self._server.send(action.line_for(call))
+        return self._server.send(action.line_for(call))
 
-    def _cancel(self, params: Json) -> bool:
-        """True if the call was still held, so that the server has never heard of it."""
-        with self._lock:
-            call = self._held.pop(messages.key_of(params.get("requestId")), None)
-            if call is None:
-                return False
-            has_twin = any(other.identity == call.identity for other in self._held.values())
-            call.is_unwanted = not (has_twin or _TIMEOUT.search(str(params.get("reason"))))
-            call.gone.set()
-        if call.is_unwanted:
-            self._errand(self._approvals.withdraw, call)
-        return True
+    def _refuse(self, call: Call, text: str) -> None:
+        self._answer(messages.refusal(call.message, text))
 
     def _read_server(self) -> None:
-        assert self._process.stdout is not None
-        for line in self._process.stdout:
-            self._client.send(self._from_server(line))
+        assert self._processes.process.stdout is not None
+        for line in self._processes.process.stdout:
+            message = messages.parse_leniently(line)
+            if "method" in messages.part(message) or not self._tools.take_own(messages.part(message)):
+                changes = [self._see(each) for each in messages.each_in(message)]
+                self._client.send(messages.line_of(message) if any(changes) else line)
 
-    def _from_server(self, line: bytes) -> bytes:
-        """The line to pass on, if any."""
-        try:
-            message = messages.part(json.loads(line))
-        except (ValueError, RecursionError):
-            return line
+    def _see(self, message: Json) -> bool:
+        """Note a message of the server's. True if that changed it."""
         if "method" in message:
             if message["method"] == "notifications/tools/list_changed":
                 self._tools.forget()
-            return line
-        if self._tools.take_own(message):
-            return b""
+            return False
         if (key := messages.key_of(message.get("id"))) in self._listings:
             self._listings.discard(key)
             self._tools.learn(message)
-        return messages.line_of(message) if self._actions.see_reply(message) else line
-
-    def _report(self, action: Action, text: str, failed: bool) -> None:
-        self._errand(self._approvals.report, action, text, failed)
-
-    def _errand(self, work: Callable[..., None], *arguments: Any) -> None:
-        self._errands.difference_update([each for each in list(self._errands) if not each.is_alive()])
-        self._errands.add(_in_background(work, *arguments))
+            held = (tool for tool in listed_in(message) if tool.get("name") not in self._passed)
+            return sum(map(remarks.make_room, held)) > 0
+        return self._actions.see_reply(message)
 
     def _answer(self, message: Any) -> None:
         self._client.send(messages.line_of(message))
 
-    def _let_go_of_held(self) -> None:
-        """Their requests stay, for the same calls to rejoin."""
-        for call in list(self._held.values()):
-            call.gone.set()
+    def _stop_sending(self) -> None:
+        self._holding.close()
+        self._server.close()
 
     def _shut_down(self, patience: float) -> None:
         """End the server as a client would: close its input, then ask it to stop, then kill it."""
-        self._let_go_of_held()
-        _in_background(self._server.close)
-        for seconds, end in ((patience, self._process.terminate), (_GRACE_SECONDS, self._process.kill)):
+        # In the background, as a server that no longer reads can block both.
+        in_background(self._stop_sending)
+        for seconds, end in ((patience, self._processes.terminate), (_GRACE_SECONDS, self._processes.kill)):
             try:
-                self._process.wait(seconds)
+                self._processes.process.wait(seconds)
             except subprocess.TimeoutExpired:
                 end()
-
-
-def _in_background(work: Callable[..., None], *arguments: Any) -> threading.Thread:
-    thread = threading.Thread(target=work, args=arguments, daemon=True)
-    thread.start()
-    return thread
