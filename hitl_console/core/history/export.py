@@ -87,7 +87,6 @@ def _row(record: Record) -> dict[str, Any]:
         "explanation": request.explanation,
         "action": record.action,
         "result": record.result,
-        "ran_with": record.ran_with,
         "result_reported_by": record.reported_by,
         "closed_because": record.closed_because,
         "closed_by": record.closed_by,
@@ -105,4 +104,5 @@ def _row(record: Record) -> dict[str, Any]:
         "erased": erased,
         "use_by": request.use_by and request.use_by.isoformat(),
         "stages": stages.described(request),
+        "ran_with": record.ran_with,
     }
