@@ -29,7 +29,15 @@ from hitl_console.core.terms import declared_terms
 _TAGS = ["Agents that run elsewhere"]
 _TERMS = ("risk", "team", "min_approvals", "stages")
 _NOT_PASSED_ON = (*_TERMS, "expires_in", "use_within", "schema_", "transcript", "evidence", "when")
-_ONLY_FOR_APPROVALS = ("min_approvals", "stages", "use_within", "editable", "left_out", "rejoin")
+_ONLY_FOR_APPROVALS = (
+    "min_approvals",
+    "stages",
+    "use_within",
+    "editable",
+    "left_out",
+    "rejoin",
+    "needs_named_rule",
+)
 
 
 class Message(Input):
@@ -82,6 +90,9 @@ class NewRequest(Input):
     editable: bool | list[str] | None = None
     redact: list[str] | None = None
     left_out: list[str] | None = Field(None, description="The arguments that only hold their defaults.")
+    needs_named_rule: bool | None = Field(
+        None, description="Only an allow rule that names this very tool and activity can approve the call."
+    )
     rejoin: bool | None = Field(
         None, description="Give back the request of the same call, unless `start` has told you its outcome."
     )
@@ -97,11 +108,25 @@ class Start(Input):
     )
 
 
+class Release(Input):
+    model_config = example(claim="the claim that start was sent", reason="The caller had left.")
+
+    claim: str = Field(min_length=16, description="The one that `start` was sent.")
+    reason: str | None = None
+
+
 class Finish(Input):
     model_config = example(status="succeeded", result="Refunded.")
 
-    status: Literal["succeeded", "failed"] | None = "succeeded"
+    status: Literal["succeeded", "failed", "skipped", "unknown"] | None = Field(
+        default="succeeded",
+        description="`skipped` if it never ran and never will, or `unknown` if you cannot tell how it ends. "
+        "The result then says why.",
+    )
     result: Any = Field(default=None, description="Text, or any JSON, which is kept as text.")
+    arguments: dict[str, Any] | None = Field(
+        default=None, description="What really ran. If that is not what was approved, people are alerted."
+    )
 
 
 class Withdrawal(Input):
@@ -153,11 +178,32 @@ def start_action(request: ApiRequest, request_id: UUID, body: Start = Start()) -
     )
 
 
+@router.post("/requests/{request_id}/release", response=Request, tags=_TAGS)
+def release_approval(request: ApiRequest, request_id: UUID, body: Release) -> Request:
+    """Give the approval back, if you sent `start` and then did not act. It can be used with a new claim."""
+    return serialize_request(
+        request.auth, claims.release(actor=request.auth, request_id=request_id, **body.to_kwargs())
+    )
+
+
 @router.post("/requests/{request_id}/finish", response=Request, tags=_TAGS)
 def finish_action(request: ApiRequest, request_id: UUID, body: Finish = Finish()) -> Request:  # noqa: B008
     """Report the result, for the history."""
-    failed = body.status == "failed"
-    row = reports.finish(actor=request.auth, request_id=request_id, failed=failed, result=body.result)
+    if body.status == "skipped":
+        row = reports.skip(actor=request.auth, request_id=request_id, reason=body.result)
+    elif body.status == "unknown":
+        row = reports.lose_track(
+            actor=request.auth, request_id=request_id, reason=body.result, arguments=body.arguments
+        )
+    else:
+        failed = body.status == "failed"
+        row = reports.finish(
+            actor=request.auth,
+            request_id=request_id,
+            failed=failed,
+            result=body.result,
+            arguments=body.arguments,
+        )
     return serialize_request(request.auth, row)
 
 

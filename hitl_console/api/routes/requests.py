@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import partial, reduce
 from operator import or_
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID
 
 from django.conf import settings
@@ -45,6 +45,12 @@ class Decision(Input):
     note: str | None = Field(None, description="For the record. The agent never gets it.")
     arguments: dict[str, Any] | None = Field(None, description="With `approve`: all arguments, as edited.")
     answer: Any = Field(None, description="With `answer`: text, a choice, or the form's fields.")
+    standing: bool | None = Field(
+        None, description="With `approve`: also allow this activity for the rest of the run."
+    )
+    for_session: Literal["call", "tool"] | None = Field(
+        None, description="With `approve`: also allow this exact call, or this tool, in its coding session."
+    )
 
 
 class NewComment(Input):
@@ -281,7 +287,7 @@ def _with_addresses(request_id: UUID, items: Iterable[evidence.Item]) -> list[ev
 
 
 def _result_of(action: models.Action | None) -> str | None:
-    if action and action.status == models.ActionStatus.SKIPPED:
+    if action and action.status in (models.ActionStatus.SKIPPED, models.ActionStatus.UNKNOWN):
         return action.void_because or None
     return action.result if action else None
 

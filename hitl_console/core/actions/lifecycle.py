@@ -53,20 +53,43 @@ def restart(request: Request, *, is_news: bool = True) -> None:
         record("action.restarted", SYSTEM, request, {"summary": request.summary})
 
 
+def release(request: Request, author: Actor, because: str) -> None:
+    """Take a start back. What it took from a limit stays taken, as for any unused approval."""
+    action = of(request)
+    action.claim, action.report_by = "", None
+    ACTION.move(action, ActionStatus.NOT_STARTED, "claim", "report_by")
+    record("action.released", author, request, {"because": content.shown(request, because)}, action.status)
+
+
 def skip(request: Request, author: Actor, because: str) -> None:
     """See to it that the decision is never used."""
-    (action := of(request)).void_because = content.shown(request, because)
-    ACTION.move(action, ActionStatus.SKIPPED, "void_because")
+    (action := of(request)).void_because = "" if request.erased_at else content.shown(request, because)
+    action.result = action.raw_result = action.report_by = None
+    ACTION.move(action, ActionStatus.SKIPPED, "void_because", "result", "raw_result", "report_by")
     budgets.give_back(request)
     record("action.skipped", author, request, {"because": action.void_because}, action.status)
 
 
-def report(request: Request, author: Actor, *, failed: bool, result: Any) -> None:
+def report(request: Request, author: Actor, *, failed: bool, result: Any, ran_with: Any = None) -> None:
     action = of(request)
-    action.result, action.raw_result = (None, None) if request.erased_at else content.result(request, result)
+    action.result, action.raw_result = (
+        (None, None) if request.erased_at else content.result(request, result, ran_with)
+    )
     ending = ActionStatus.FAILED if failed else ActionStatus.SUCCEEDED
     ACTION.move(action, ending, "result", "raw_result", "report_by")
     record("action.finished", author, request, {"summary": request.summary, "result": action.result}, ending)
+
+
+def explain_unknown(request: Request, author: Actor, because: str) -> None:
+    """Its own agent says why it has no result."""
+    action, because = of(request), "" if request.erased_at else content.shown(request, because)
+    if (action.status, action.void_because) == (ActionStatus.UNKNOWN, because):
+        return
+    if action.status == ActionStatus.RUNNING:
+        ACTION.move(action, ActionStatus.UNKNOWN)
+    action.void_because = because
+    sql.update(action, "void_because")
+    record("action.unknown", author, request, {"summary": request.summary, "because": because}, action.status)
 
 
 def lose_track(request: Request) -> None:

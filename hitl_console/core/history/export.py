@@ -30,6 +30,7 @@ _COLUMNS = (
         "erased",
         "use_by",
         "stages",
+        "ran_with",
     ),
 )
 
@@ -103,4 +104,5 @@ def _row(record: Record) -> dict[str, Any]:
         "erased": erased,
         "use_by": request.use_by and request.use_by.isoformat(),
         "stages": stages.described(request),
+        "ran_with": record.ran_with,
     }

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from datetime import timedelta
 from typing import Any
 
 from hitl_console.accounts.actors import Actor
@@ -23,6 +24,7 @@ from hitl_console.core import masking
 from hitl_console.core.drafts import Draft
 from hitl_console.core.evidence import Item
 from hitl_console.core.models import (
+    ActionStatus,
     Kind,
     OutsideTool,
     Rejoining,
@@ -55,6 +57,7 @@ def ask(
     redact: Collection[str] = (),
     left_out: Collection[str] = (),
     rejoin: bool = False,
+    needs_named_rule: bool = False,
 ) -> Request:
     """With `rejoin`, give back the request of the same call if its caller has yet to learn its outcome.
 
@@ -107,6 +110,7 @@ def ask(
         on_behalf_of=clean_name(on_behalf_of, "on_behalf_of"),
         agent=agent,
         mcp_server=tool if is_unnamed and activity and _is_from_gateway(context or {}) else "",
+        needs_named_rule=needs_named_rule,
         raw_context=context or {},
         transcript=_clean_transcript(transcript),
     )
@@ -116,7 +120,7 @@ def ask(
         masked = whole_numbers(masking.mask(arguments, redact, secrets))
         rejoining = Rejoining(request=request, key=digest([*names, masked]), digest=digest(call))
     with transaction():
-        if rejoin and (earlier := _to_rejoin(rejoining)):
+        if rejoin and (earlier := _to_rejoin(rejoining, terms.use_within)):
             return earlier
         _list_tool(request, tool, activity)
         opening.open_request(request, draft, actor)
@@ -125,10 +129,14 @@ def ask(
     return request
 
 
-def _to_rejoin(asked: Rejoining) -> Request | None:
+def _to_rejoin(asked: Rejoining, use_within: timedelta | None) -> Request | None:
     """Digests are encrypted, so they are compared here, and no unique index can stop two that race."""
     sql.lock_digest(asked.key)
     alike = Rejoining.objects.filter(key__in=[asked.key, ""], request__owner=asked.request.owner_id)
+    alike = alike.exclude(request__action__status=ActionStatus.RUNNING)
+    if use_within:
+        # The earlier call may have set no such time, and a denial has none.
+        alike = alike.exclude(request__decided_at__lte=clock.now() - use_within)
     for request_id, its_digest in alike.order_by("request__created_at").values_list("pk", "digest"):
         if its_digest == asked.digest and not (found := Request.objects.get(pk=request_id)).is_too_old_to_use:
             return found
@@ -143,9 +151,9 @@ def _is_from_gateway(context: dict[str, Any]) -> bool:
 def _list_tool(request: Request, tool: str, activity: str) -> None:
     """Keep the Agents page's list of outside tools."""
     names = {"owner_id": request.owner_id, "agent": request.agent, "tool": tool, "activity": activity}
-    listed = OutsideTool(**names, last_asked_on=clock.now().date())
-    if not OutsideTool.objects.filter(**names, last_asked_on=listed.last_asked_on).exists():
-        sql.insert([listed], unique=list(names), or_update=["last_asked_on"])
+    latest = {"last_asked_on": clock.now().date(), "needs_named_rule": request.needs_named_rule}
+    if not OutsideTool.objects.filter(**names, **latest).exists():
+        sql.insert([OutsideTool(**names, **latest)], unique=list(names), or_update=list(latest))
 
 
 def _clean_transcript(transcript: Sequence[Mapping[str, str]]) -> list[dict[str, str]]:

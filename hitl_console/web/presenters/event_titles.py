@@ -19,6 +19,9 @@ _TITLES = {
     "request.stage_opened": "Stage opened",
     "request.revealed": "Redacted values revealed",
     "action.interrupted": "Action cut off",
+    "action.released": "Action not run, approval given back",
+    "action.unknown": "Outcome not known",
+    "action.substituted": "Other arguments ran than were approved",
     "action.late_result": "Late result, not used",
     "action.reported_late": "Result arrived late",
     "run.reclaimed": "Run lost its worker",
@@ -64,7 +67,7 @@ def title_of(event: Event) -> str:
         return "No result reported"
     if kind == "destination.tested":
         return f"Destination test {outcome}"
-    if kind in _STANDING and event.run_id:
+    if kind in _STANDING and (event.run_id or event.request_id):
         return _STANDING[kind]
     if kind in _SWITCHES and (change := _change(event)):
         return change.capitalize()
