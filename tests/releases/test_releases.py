@@ -3,7 +3,9 @@ import sqlite3
 import subprocess
 from contextlib import closing
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 import pytest
@@ -30,7 +32,6 @@ from hitl_console.notifications.models import Destination
 from hitl_console.testing import _setup
 from hitl_console.testing._inline import work_until_idle
 from tests.releases import agent, patch_agent, typed_agent
-from tests.support import databases
 from tests.support.engine import Engine, decide
 
 pytestmark = pytest.mark.databases("sqlite", "postgres")
@@ -39,19 +40,37 @@ RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/db.sqlit
 FOUND = '{"found": "\\u00fcn\\u00efcode"}'
 
 
-@pytest.fixture
-def copied_database(request, release, tmp_path):
-    if settings.TEST_DATABASE == "sqlite":
-        (tmp_path / "db").write_bytes(gzip.decompress((release / "db.sqlite3.gz").read_bytes()))
-        url = f"sqlite:///{tmp_path / 'db'}"
-    else:
-        server = request.getfixturevalue("postgres")
-        url = server.create_database(f"release_{uuid4().hex}")
+@cache
+def _upgraded(release, server):
+    """Once for each process, as that takes seconds. Gives a SQLite file's bytes, or a database's name."""
+    with TemporaryDirectory() as scratch:
+        Path(scratch, "data.key").write_text(agent.KEYS["HITL_DATA_KEYS"][0])
+        if server is None:
+            (file := Path(scratch, "db")).write_bytes(
+                gzip.decompress((release / "db.sqlite3.gz").read_bytes())
+            )
+            _setup.migrate(f"sqlite:///{file}", Path(scratch))
+            with closing(sqlite3.connect(file)) as connection:
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            return file.read_bytes()
+        url = server.create_database(name := f"release_{uuid4().hex}")
         dump = gzip.decompress((release / "postgres.sql.gz").read_bytes())
         psql = [server.programs() / "psql", "--set=ON_ERROR_STOP=1", url]
         subprocess.run(psql, input=dump, check=True, stdout=subprocess.DEVNULL)
+        _setup.migrate(url, Path(scratch))
+        return name
+
+
+@pytest.fixture
+def copied_database(request, release, tmp_path):
+    if settings.TEST_DATABASE == "sqlite":
+        (tmp_path / "db").write_bytes(_upgraded(release, None))
+        url = f"sqlite:///{tmp_path / 'db'}"
+    else:
+        server = request.getfixturevalue("postgres")
+        url = server.create_database(f"copy_{uuid4().hex}", template=_upgraded(release, server))
     (tmp_path / "data.key").write_text(agent.KEYS["HITL_DATA_KEYS"][0])
-    with databases.migrated(url, tmp_path), _setup.offline(), override_settings(**agent.KEYS):
+    with _setup.connected_to(url), _setup.offline(), override_settings(**agent.KEYS):
         yield
 
 

@@ -102,8 +102,8 @@ class Postgres:
     def url(self, name):
         return f"postgresql://hitl@127.0.0.1:{self.port}/{name}"
 
-    def create_database(self, name):
-        self._execute(f"CREATE DATABASE {name}")
+    def create_database(self, name, template="template1"):
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
     def _execute(self, statement):
