@@ -1,13 +1,16 @@
 """Gate the tools of a LangChain agent, or of any LangGraph graph."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import copy
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
 from inspect import getclosurevars, isfunction
-from typing import Any
+from typing import Any, NoReturn
 
+from ._adapters import edits
 from ._adapters.base import Adapter, installed
-from ._adapters.gates import Asked, Reply, ToolCall, record_of, saved_in
+from ._adapters.gates import Asked, Reply, ToolCall, ids_of, record_of, saved_in, unsaved
 from .connection import Exchange, Json
+from .exchanges import GIVING_UP
 from .shapes import Approval
 
 with installed("langchain>=1.7"):
@@ -17,6 +20,7 @@ with installed("langchain>=1.7"):
     from langchain_core.tools import BaseTool
     from langchain_core.utils.function_calling import convert_to_openai_function
     from langgraph.config import get_config
+    from langgraph.errors import GraphBubbleUp
     from langgraph.prebuilt import ToolNode
     from langgraph.prebuilt.tool_node import ToolCallRequest
     from langgraph.types import Command, interrupt
@@ -25,6 +29,8 @@ __all__ = ["Approvals"]
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "tool": "tool"}
 # Where a tool node leaves its requests for its calls. Two underscores keep it out of traces and checkpoints.
 _ASKED = "__hitl_asked"
+# Each middleware between a pause and the next model call adds a checkpoint.
+_RECENT_CHECKPOINTS = 20
 
 
 class Approvals(Adapter[Command], AgentMiddleware):
@@ -41,20 +47,46 @@ class Approvals(Adapter[Command], AgentMiddleware):
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         later, execute = _split(handler)
-        return later(request, partial(self._execute, execute))
+        return handler(request) if execute is _pass else later(request, partial(self._execute, execute))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
     ) -> Any:
         later, execute = _split(handler)
-        return await later(request, partial(self._aexecute, execute))
+        return await (
+            handler(request) if execute is _pass else later(request, partial(self._aexecute, execute))
+        )
+
+    def wrap_model_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
+        """The run has gone past its latest calls. New input or other middleware may have skipped some."""
+        if turn := self._gated_turn(request.state):
+            saver, thread = _checkpoints()
+            recent = saver.list(thread, limit=_RECENT_CHECKPOINTS) if saver else ()
+            self._run(self._gates.drop(_paused_for(turn, recent)))
+        return handler(request)
+
+    async def awrap_model_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
+        if turn := self._gated_turn(request.state):
+            saver, thread = _checkpoints()
+            recent = [each async for each in saver.alist(thread, limit=_RECENT_CHECKPOINTS)] if saver else ()
+            await self._adrop(_paused_for(turn, recent))
+        return await handler(request)
+
+    def _gated_turn(self, state: Any) -> str | None:
+        turn = _turn_in(_messages_in(state, "messages"))
+        could_pause = (
+            turn
+            and not self._gates.wait
+            and any(call["name"] in self._gates.tools for call in turn.tool_calls)
+        )
+        return turn.id if turn and could_pause else None
 
     def _execute(self, handler: Callable[[ToolCallRequest], Any], request: ToolCallRequest) -> Any:
         approval = self._run(self._admit(request))
         if not isinstance(approval, Approval):
             return handler(request) if approval is None else _message(request, approval)
         try:
-            result = handler(_approved(request, approval))
+            result = _refusal_of_edit(handler, request, approval) or handler(_approved(request, approval))
         except Exception as error:
             self._report(approval, error, True)
             raise
@@ -68,7 +100,8 @@ class Approvals(Adapter[Command], AgentMiddleware):
         if not isinstance(approval, Approval):
             return await handler(request) if approval is None else _message(request, approval)
         try:
-            result = await handler(_approved(request, approval))
+            refusal = await _arefusal_of_edit(handler, request, approval)
+            result = refusal or await handler(_approved(request, approval))
         except Exception as error:
             await self._areport(approval, error, True)
             raise
@@ -96,7 +129,7 @@ class Approvals(Adapter[Command], AgentMiddleware):
         if not gated:
             return [(call, None) for call, _ in calls]
         config = get_config()["configurable"]
-        if config.get("thread_id") is None and not self._gates.wait:
+        if not (self._gates.wait or _checkpoints()[0]):
             raise ValueError(
                 "To pause, the graph needs a checkpointer and a `thread_id`. Or pass `wait=True`."
             )
@@ -108,11 +141,15 @@ class Approvals(Adapter[Command], AgentMiddleware):
         paused_for = {request["call"] for request in saved or ()}
         # If all that we paused for is here, the turn's other calls needed no request.
         is_whole = paused_for and paused_for <= {each.digest for each in turn.values()}
-        for place, each in turn.items():
-            own = None if is_whole and each.digest not in paused_for else saved
-            if asked := (yield from self._gates.ask(each, own)):
-                found[place] = asked
-        record = record_of(found.values())
+        try:
+            for place, each in turn.items():
+                own = None if is_whole and each.digest not in paused_for else saved
+                if asked := (yield from self._gates.ask(each, own)):
+                    found[place] = asked
+        except (Exception, *GIVING_UP):
+            yield from self._gates.drop(unsaved(found.values()))
+            raise
+        record = record_of(found.values()) | {"turn": next(iter(turn.values())).turn}
         # Take our own answers, or a tool that calls `interrupt` would get them.
         for _ in filter(saved_in, list(answers)):
             interrupt(record)
@@ -140,10 +177,20 @@ class _ToolNode(ToolNode):
         self._approvals = approvals
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return super().invoke(input, self._approvals._run(self._ask(input, config)), **kwargs)
+        config = self._approvals._run(self._ask(input, config))
+        try:
+            return super().invoke(input, config, **kwargs)
+        except BaseException as error:
+            self._approvals._run(self._approvals._gates.drop(_left_by(error, config)))
+            raise
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return await super().ainvoke(input, await self._approvals._arun(self._ask(input, config)), **kwargs)
+        config = await self._approvals._arun(self._ask(input, config))
+        try:
+            return await super().ainvoke(input, config, **kwargs)
+        except BaseException as error:
+            await self._approvals._adrop(_left_by(error, config))
+            raise
 
     def _ask(self, input: Any, config: RunnableConfig | None) -> Exchange[RunnableConfig]:
         config = config or get_config()
@@ -151,6 +198,12 @@ class _ToolNode(ToolNode):
         messages = _messages_in(self._extract_state(input, config), self._messages_key)
         requests = yield from self._approvals._ask(calls, messages)
         return {**config, "configurable": {**config.get("configurable", {}), _ASKED: requests}}
+
+
+def _left_by(error: BaseException, config: RunnableConfig) -> list[str]:
+    """A failure leaves the turn's other approvals unused. A tool's own pause comes back to them."""
+    requests = () if isinstance(error, GraphBubbleUp) else config["configurable"][_ASKED]
+    return unsaved(asked for _, asked in requests)
 
 
 def _split(handler: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -162,6 +215,70 @@ def _split(handler: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..
     if chained.keys() == {"inner", "execute"}:
         return chained["inner"], chained["execute"]
     return lambda request, execute: execute(request), handler
+
+
+def _pass(request: ToolCallRequest) -> NoReturn:
+    raise edits.Passed(request.tool_call["args"])
+
+
+def _refusal_of_edit(execute: Any, request: ToolCallRequest, approval: Approval) -> ToolMessage | None:
+    """Send an edit through the other middleware, which saw only the model's call."""
+    if not approval.edited:
+        return None
+    try:
+        outcome = _node_of(execute)._wrap_tool_call(_on_trial(request, approval), _pass)
+    except edits.Passed as passed:
+        outcome = passed
+    return _verdict(request, approval, outcome)
+
+
+async def _arefusal_of_edit(execute: Any, request: ToolCallRequest, approval: Approval) -> ToolMessage | None:
+    if not approval.edited:
+        return None
+    try:
+        outcome = await _node_of(execute)._awrap_tool_call(_on_trial(request, approval), _pass)
+    except edits.Passed as passed:
+        outcome = passed
+    return _verdict(request, approval, outcome)
+
+
+def _node_of(execute: Any) -> Any:
+    while isinstance(execute, partial):  # the gate of another `Approvals`
+        execute = execute.args[0]
+    return getclosurevars(execute).nonlocals["self"]
+
+
+def _on_trial(request: ToolCallRequest, approval: Approval) -> ToolCallRequest:
+    return request.override(tool_call={**request.tool_call, "args": copy.deepcopy(approval.arguments)})
+
+
+def _verdict(request: ToolCallRequest, approval: Approval, outcome: Any) -> ToolMessage | None:
+    if isinstance(outcome, edits.Passed):
+        refusal = edits.undoing(request.tool_call["args"], approval, outcome.arguments)
+    else:
+        refusal = edits.refusal(_outcome(request, outcome)[0])
+    return _message(request, Reply(refusal)) if refusal else None
+
+
+def _checkpoints() -> tuple[Any, RunnableConfig]:
+    """The checkpointer, if the graph can pause, and what names this graph's checkpoints in it."""
+    config = get_config()["configurable"]
+    thread = {
+        "thread_id": config.get("thread_id"),
+        "checkpoint_ns": config["checkpoint_ns"].rpartition("|")[0],
+    }
+    saver = None if thread["thread_id"] is None else config.get("__pregel_checkpointer")
+    return saver, {"configurable": thread}
+
+
+def _paused_for(turn: str, checkpoints: Iterable[Any]) -> list[str]:
+    writes = (write for each in checkpoints for write in each.pending_writes or ())
+    records = [each.value for _, channel, value in writes if channel == "__interrupt__" for each in value]
+    return ids_of(request for each in records for request in saved_in(each) if each.get("turn") == turn)
+
+
+def _turn_in(messages: list[BaseMessage]) -> AIMessage | None:
+    return next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
 
 
 def _interrupts(paused: Any) -> Sequence[Any]:
@@ -179,7 +296,7 @@ def _messages_in(state: Any, key: str) -> list[BaseMessage]:
 
 
 def _call(call: Json, tool: BaseTool | None, messages: list[BaseMessage], config: Json) -> ToolCall:
-    turn = next((message.id for message in reversed(messages) if isinstance(message, AIMessage)), None)
+    turn = _turn_in(messages)
     thread = config.get("thread_id")
     return ToolCall(
         tool=call["name"],
@@ -188,7 +305,7 @@ def _call(call: Json, tool: BaseTool | None, messages: list[BaseMessage], config
         transcript=((_ROLES[each.type], str(each.text)) for each in messages if each.type in _ROLES),
         call_id=call["id"],
         conversation=None if thread is None else str(thread),
-        turn=turn or config["checkpoint_ns"],
+        turn=(turn and turn.id) or config["checkpoint_ns"],
     )
 
 

@@ -2,17 +2,20 @@
 
 import copy
 import json
-from collections.abc import Iterator
+import sys
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from ._adapters import edits
 from ._adapters.base import Adapter, installed
-from ._adapters.gates import Asked, Reply, ToolCall, record_of, saved_in
+from ._adapters.gates import FIELD, Asked, Reply, ToolCall, ids_of, record_of, saved_in, unsaved
 from .connection import Json
 from .shapes import Approval
 
 with installed("openai-agents>=0.28"):
     from agents.items import ToolApprovalItem
+    from agents.run_internal.tool_execution import _execute_tool_input_guardrails
     from agents.tool import (
         _DEFAULT_FAILURE_HANDLED_ATTR,
         ToolOutputText,
@@ -23,7 +26,18 @@ with installed("openai-agents>=0.28"):
     from agents.tool_context import ToolContext
     from agents.util._approvals import parse_function_tool_arguments
 
-    from agents import Agent, AgentHooks, FunctionTool, ItemHelpers, RunContextWrapper, RunState
+    from agents import (
+        Agent,
+        AgentHooks,
+        Computer,
+        ComputerProvider,
+        ComputerTool,
+        FunctionTool,
+        ItemHelpers,
+        RunContextWrapper,
+        RunState,
+        resolve_computer,
+    )
 
 __all__ = ["Approvals"]
 # A run has no id, and no place for data of ours. But its state keeps the message of a rejected call. So each
@@ -79,6 +93,8 @@ class _Gated:
             # Ours takes its place, so a call that `when` or a rule lets through would skip it.
             raise ValueError(f"The tool {tool.name!r} has `needs_approval`. Remove it, and use `when`.")
         self.approvals, self.agent = approvals, agent
+        # Beside the record of each call, there is one of all this tool's requests in the current turn.
+        self._turn = f"turn of {tool.name}"
         # This copy raises, where the tool itself would hide a failure in a text for the model.
         self.bare = set_function_tool_failure_error_function(copy.copy(tool), None)
         self.bare.timeout_seconds = None
@@ -86,7 +102,10 @@ class _Gated:
         self.tool.needs_approval, self.tool.on_invoke_tool = self.needs_approval, self.invoke
 
     async def needs_approval(self, context: RunContextWrapper[Any], arguments: Json, call_id: str) -> bool:
+        made: list[str] = []
+        await _if_run_fails(context, lambda: self.approvals._adrop(made))
         asked = await self._ask(context, arguments, call_id)
+        made += unsaved([asked])
         return asked is not None and asked.pending
 
     async def invoke(self, context: ToolContext[Any], text: str) -> Any:
@@ -100,6 +119,8 @@ class _Gated:
             return _as_text(context, approval.text)
         if approval.edited:
             text = context.tool_arguments = json.dumps(approval.arguments)
+            if refusal := await self._refusal_of_edit(context, approval):
+                return _as_text(context, approval._told_with(refusal))
         result = await self._call(context, text, approval)
         return _told(context, result, approval._remark) if approval._remark else result
 
@@ -108,15 +129,37 @@ class _Gated:
         call = ToolCall(self.tool.name, arguments, self.tool.params_json_schema, transcript, call_id)
         asked = await self.approvals._arun(self.approvals._gates.ask(call, _recorded(context, call_id)))
         if asked is not None:
-            raw = {
-                "type": "function_call",
-                "name": _RECORDS,
-                "call_id": f"{_RECORDS} {call_id}",
-                "arguments": "{}",
-            }
-            item = ToolApprovalItem(self.agent, raw, _RECORDS)
-            context.reject_tool(item, rejection_message=json.dumps(record_of([asked])))
+            own = saved_in(record_of([asked]))
+            self._record(context, call_id, own)
+            self._record(context, self._turn, [*(_recorded(context, self._turn) or ()), *own])
         return asked
+
+    async def end_turn(self, context: RunContextWrapper[Any]) -> None:
+        """The run has gone past its calls. A guardrail or the application may have rejected some."""
+        if requests := _recorded(context, self._turn):
+            await self.approvals._adrop(ids_of(requests))
+            self._record(context, self._turn, [])
+
+    def _record(self, context: RunContextWrapper[Any], name: str, requests: list[Json]) -> None:
+        raw = {"type": "function_call", "name": _RECORDS, "call_id": f"{_RECORDS} {name}", "arguments": "{}"}
+        item = ToolApprovalItem(self.agent, raw, _RECORDS)
+        context.reject_tool(item, rejection_message=json.dumps({FIELD: requests}))
+
+    async def _refusal_of_edit(self, context: ToolContext[Any], approval: Approval) -> str:
+        """The SDK gave the tool's input guardrails only the model's arguments."""
+        edited = copy.copy(context)
+        edited.tool_call = context.tool_call.model_copy(update={"arguments": context.tool_arguments})
+        try:
+            message = await _execute_tool_input_guardrails(
+                func_tool=self.tool, tool_context=edited, agent=context.agent, tool_input_guardrail_results=[]
+            )
+        except Exception as error:
+            await self.approvals._areport(approval, edits.refusal(error), True)
+            raise
+        if message is None:
+            return ""
+        await self.approvals._areport(approval, edits.refusal(message), True)
+        return edits.refusal(message)
 
     async def _call(self, context: ToolContext[Any], text: str, approval: Approval | None) -> Any:
         try:
@@ -136,7 +179,7 @@ class _Gated:
 
 
 class _Listener(AgentHooks):
-    """Keeps the conversation, which a tool cannot see. The agent's own hooks are still called."""
+    """Keeps the conversation, which a tool cannot see, and ends turns. The agent's own hooks still run."""
 
     def __init__(self, hooks: AgentHooks | None) -> None:
         self.hooks = hooks or AgentHooks()
@@ -146,7 +189,16 @@ class _Listener(AgentHooks):
 
     async def on_llm_start(self, context: Any, agent: Any, system_prompt: Any, input_items: Any) -> None:
         _conversations[context] = list(input_items)
+        await _end_turn(context, agent)
         await self.hooks.on_llm_start(context, agent, system_prompt, input_items)
+
+    async def on_handoff(self, context: Any, agent: Any, source: Any) -> None:
+        await _end_turn(context, source)
+        await self.hooks.on_handoff(context, agent=agent, source=source)
+
+    async def on_end(self, context: Any, agent: Any, output: Any) -> None:
+        await _end_turn(context, agent)
+        await self.hooks.on_end(context, agent, output)
 
     async def on_llm_end(self, context: Any, agent: Any, response: Any) -> None:
         gated = {tool.name for tool in agent.tools if _gate_of(tool)}
@@ -156,6 +208,32 @@ class _Listener(AgentHooks):
                 item.arguments = item.arguments if item.arguments.strip() else "{}"
         _conversations.setdefault(context, []).extend(response.to_input_items())
         await self.hooks.on_llm_end(context, agent, response)
+
+
+class _NoComputer(Computer):
+    pass
+
+
+_NoComputer.__abstractmethods__ = frozenset()
+
+
+async def _if_run_fails(context: RunContextWrapper[Any], clean_up: Callable[[], Awaitable[None]]) -> None:
+    """The SDK has no hook for a failure. But however a run ends, it disposes of that run's computers."""
+
+    async def dispose(**_: Any) -> None:
+        if error := sys.exception():
+            # An error that the application was handling when it started the run is not the run's.
+            handler = error.__traceback__ and error.__traceback__.tb_frame.f_globals["__name__"]
+            if not handler or handler.startswith("agents."):
+                await clean_up()
+
+    provider = ComputerProvider(create=lambda **_: _NoComputer(), dispose=dispose)
+    await resolve_computer(tool=ComputerTool(provider), run_context=context)
+
+
+async def _end_turn(context: RunContextWrapper[Any], agent: Agent[Any]) -> None:
+    for gated in filter(None, map(_gate_of, agent.tools)):
+        await gated.end_turn(context)
 
 
 def _team(agent: Agent[Any]) -> list[Agent[Any]]:

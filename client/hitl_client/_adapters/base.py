@@ -1,19 +1,19 @@
 """The part of `Approvals` that is the same for every framework."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Generic, TypeVar, Unpack
 
 from .._shared.options import listed
 from ..asynchronous import carry_out_async
 from ..blocking import Client
-from ..connection import Exchange, Json, after
-from ..errors import TimedOut
+from ..connection import Exchange, Json, Outgoing, Reply, after
+from ..errors import ConsoleError, TimedOut
 from ..shapes import AdapterOptions, Approval, Status
 from ..transport import send
-from .gates import Gates
+from .gates import MOVED_ON, Gates, ids_of
 
 _T = TypeVar("_T")
 _Resume = TypeVar("_Resume")
@@ -58,6 +58,13 @@ class Adapter(Generic[_Resume]):
     async def aresume(self, paused: Any, *, timeout: float | None = None) -> _Resume | None:
         return await self._arun(self._resume(paused, timeout))
 
+    def withdraw(self, paused: Any) -> None:
+        """Withdraw the requests of a paused run that you will not resume."""
+        self._run(self._withdraw(paused))
+
+    async def awithdraw(self, paused: Any) -> None:
+        await self._arun(self._withdraw(paused))
+
     def _saved(self, paused: Any) -> list[Json]:
         """The requests that this run paused for."""
         raise NotImplementedError
@@ -71,6 +78,14 @@ class Adapter(Generic[_Resume]):
         for request in self._saved(paused):
             found.append((yield from self._gates.exchanges.status(request["id"])))
         return [status for status in found if status.status == "pending"]
+
+    def _withdraw(self, paused: Any) -> Exchange[None]:
+        for request_id in ids_of(self._saved(paused)):
+            try:
+                yield from self._gates.exchanges.withdraw(request_id, MOVED_ON)
+            except ConsoleError as error:
+                if error.code != "already_started":
+                    raise
 
     def _resume(self, paused: Any, timeout: float | None) -> Exchange[_Resume | None]:
         deadline = after(timeout)
@@ -91,9 +106,32 @@ class Adapter(Generic[_Resume]):
     def _run(self, exchange: Exchange[_T]) -> _T:
         return self._client._run(exchange)
 
+    async def _adrop(self, request_ids: Iterable[str]) -> None:
+        if request_ids := list(request_ids):
+            # In a thread from start to end, so that it goes on if the run is cancelled meanwhile.
+            await asyncio.shield(_in_thread(self._run, self._gates.drop(request_ids)))
+
     async def _arun(self, exchange: Exchange[_T]) -> _T:
-        loop, http = asyncio.get_running_loop(), self._client._http
-        return await carry_out_async(exchange, lambda call: loop.run_in_executor(_THREADS, send, http, call))
+        was_cancelled = False
+
+        async def send_in_thread(call: Outgoing) -> Reply:
+            nonlocal was_cancelled
+            sending = _in_thread(send, self._client._http, call)
+            # Frameworks cancel a task more than once, and by now the exchange is withdrawing its request.
+            while was_cancelled and not sending.done():
+                with suppress(asyncio.CancelledError):
+                    await asyncio.wait([sending])
+            try:
+                return await sending
+            except asyncio.CancelledError:
+                was_cancelled = True
+                raise
+
+        return await carry_out_async(exchange, send_in_thread)
+
+
+def _in_thread(work: Callable[..., _T], *arguments: Any) -> asyncio.Future[_T]:
+    return asyncio.get_running_loop().run_in_executor(_THREADS, work, *arguments)
 
 
 @contextmanager

@@ -1,8 +1,11 @@
 """The life of a gated tool call, whatever the framework: ask, pause, use the approval, report."""
 
 import json
+import secrets
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from hashlib import sha256
 from typing import Any
 
@@ -12,11 +15,12 @@ from .._functions.values import as_json, default_as_json
 from ..api import canonical, remark_on, same
 from ..connection import Exchange, Json, after
 from ..errors import AlreadyUsed, ConsoleError, NotApproved
-from ..exchanges import GAVE_UP, Exchanges
+from ..exchanges import GAVE_UP, GIVING_UP, Exchanges
 from ..shapes import Approval, Ticket
 
 # Under this name, a pause lists its requests in the framework's saved state.
 FIELD = "hitl_requests"
+MOVED_ON = "Its run ended or went on without making the call."
 _NOT_OPTIONS = {"key", "ignore", "on_refusal"}
 
 
@@ -47,6 +51,8 @@ class Asked:
     # The defaults that were shown for the arguments that the model left out.
     defaults: Json = field(default_factory=dict)
     judge: Judge | None = None
+    # Whether a saved pause lists it. Such a request outlives a run that fails, as the pause still resumes.
+    is_saved: bool = False
 
 
 @dataclass(frozen=True)
@@ -102,7 +108,7 @@ class Gates:
                 options.setdefault("transcript", None)
             options["left_out"] = list(defaults) or None
             try:
-                ticket = yield from self.exchanges.ask(gate.tool, call.arguments, _completed(options, call))
+                ticket = yield from self._open(call, _completed(options, call))
             except ConsoleError as error:
                 if not {"arguments", "evidence"} & error._fields.keys() and error.code != "body_too_large":
                     raise
@@ -111,20 +117,54 @@ class Gates:
         def judge(edited: Json) -> str:
             return lacking(gate._options_for(call.arguments, anyway=True), gate._options_for(edited))
 
-        if not self.wait:
-            pending = (yield from api.read(ticket.id))["status"] == "pending"
-            return Asked(ticket, digest, pending, defaults=defaults, judge=judge)
-        if (yield from api.await_decision(ticket.id, after(gate.timeout)))["status"] == "pending":
-            # The model is told and moves on, so nobody should approve this later.
-            yield from api.withdraw(ticket.id, GAVE_UP)
-        return Asked(ticket, digest, False, defaults=defaults, judge=judge)
+        asked = Asked(ticket, digest, False, defaults=defaults, judge=judge, is_saved=bool(known))
+        try:
+            if not self.wait:
+                return replace(asked, pending=(yield from api.read(ticket.id))["status"] == "pending")
+            if (yield from api.await_decision(ticket.id, after(gate.timeout)))["status"] == "pending":
+                # The model is told and moves on, so nobody should approve this later.
+                yield from api.withdraw(ticket.id, GAVE_UP)
+        except (*GIVING_UP, ConsoleError):
+            yield from self.drop(unsaved([asked]))
+            raise
+        return asked
+
+    def _open(self, call: ToolCall, options: Json) -> Exchange[Ticket]:
+        """A run that is tried again finds its dropped request under its key, and so takes another key."""
+        ask = partial(self.exchanges.ask, self.tools[call.tool].tool, call.arguments)
+        options = {"key": secrets.token_urlsafe()} | options
+        while True:
+            try:
+                ticket = yield from ask(options)
+                if call.conversation is None or not _was_dropped(
+                    (yield from self.exchanges.api.read(ticket.id))
+                ):
+                    return ticket
+            except GIVING_UP:
+                # The request may have been made, with its reply still on the way. The key finds it.
+                with suppress(ConsoleError):
+                    ticket = yield from ask(options, deadline=0)
+                    yield from self.drop([ticket.id])
+                raise
+            options["key"] = f"after {ticket.id}"
+
+    def drop(self, request_ids: Iterable[str]) -> Exchange[None]:
+        """Withdraw those that wait or are approved and unused. An outage must not hide how the run ended."""
+        api = self.exchanges.api
+        for request_id in dict.fromkeys(request_ids):
+            with suppress(ConsoleError):
+                request = yield from api.read(request_id, deadline=0)
+                is_unused = request["execution"]["status"] == "not_started"
+                if is_unused and request["status"] in ("pending", "approved"):
+                    yield from api.abandon(request_id, MOVED_ON)
 
     def use(self, asked: Asked) -> Exchange[Approval | Reply]:
         """Use the approval up. Call this only where the tool executes."""
         if asked.refusal:
             return Reply(f"The call was not run, as nobody could review it. {asked.refusal}")
         if asked.pending:
-            return Reply(f"The call was not run: nobody has approved it yet at {asked.ticket.url}")
+            yield from self.drop([asked.ticket.id])
+            return Reply(f"The call was not run: nobody had approved it at {asked.ticket.url}")
         try:
             approval = yield from self.exchanges.wait(asked.ticket, after(None), asked.judge)
         except AlreadyUsed as used:
@@ -136,6 +176,9 @@ class Gates:
             return Reply(f"{text}\n\n{remark}" if remark else text, failed)
         except NotApproved as refusal:
             return Reply(str(refusal))
+        except GIVING_UP:
+            yield from self.drop(unsaved([asked]))
+            raise
         # What the model left out and nobody edited stays out.
         given = {
             name: value
@@ -154,6 +197,21 @@ def record_of(requests: Iterable[Asked]) -> Json:
 def saved_in(record: object) -> list[Json]:
     """The requests in a record. A pause that is not ours has none."""
     return list(record.get(FIELD, ())) if isinstance(record, Mapping) else []
+
+
+def ids_of(requests: Iterable[Json]) -> list[str]:
+    return [request["id"] for request in requests]
+
+
+def unsaved(requests: Iterable[Asked | None]) -> list[str]:
+    """The ids of those that no saved pause leads back to."""
+    return [each.ticket.id for each in requests if each and not (each.is_saved or each.refusal)]
+
+
+def _was_dropped(request: Json) -> bool:
+    return request["status"] == "cancelled" or (
+        request["execution"] == {"status": "skipped", "result": MOVED_ON}
+    )
 
 
 def _defaults_of(call: ToolCall) -> Json:

@@ -83,7 +83,7 @@ def test_only_the_console_s_approval_of_that_very_call_runs_it(agent, framework,
     forced = agent("force", "two")
     if framework == "openai_agents":
         assert [text.partition(" at ")[0] for text in forced["told"]] == [
-            "The call was not run: nobody has approved it yet"
+            "The call was not run: nobody had approved it"
         ] * 2
     elif framework == "adk":
         assert "resumed before anyone decided" in forced["error"]
@@ -107,7 +107,10 @@ def test_only_the_console_s_approval_of_that_very_call_runs_it(agent, framework,
     web.start_web()
     assert agent("resume")["told"] == agent.actions == ["Refunded 120 on A."] * 2
 
-    decide(decider, decider.read({"id": other}), "deny")
+    if framework == "openai_agents":
+        assert decider.read({"id": other})["status"] == "cancelled"
+    else:
+        decide(decider, decider.read({"id": other}), "deny")
     assert other not in agent("resume", "two")["pending"]
     assert len(agent.actions) == 2
 
@@ -121,7 +124,7 @@ def test_only_the_console_s_approval_of_that_very_call_runs_it(agent, framework,
 
 def test_rules_expiry_failures_and_waiting_in_one_process(agent, framework, decider, admin):
     admin.rule(effect="allow", tool="refund", condition="args.amount == 30")
-    admin.rule(effect="deny", tool="refund", condition="args.amount == 9000")
+    admin.rule(name="Too much", effect="deny", tool="refund", condition="args.amount == 9000")
     agent.tools["refund"] = {"above": 10}
     agent.script = [[refund("A", 5), refund("B", 30), refund("C", 9000)]]
     unasked, allowed, denied = agent("start", "rules")["told"]
@@ -186,6 +189,120 @@ def test_an_edit_that_needs_more_people_does_not_run(agent, decider):
     assert any(
         re.search("needs 2 people.*120 to 5000.*make the edited call", each, re.DOTALL) for each in told
     )
+
+
+def left_behind(decider):
+    requests = decider.everything("/requests")
+    unused = [each for each in requests if each["execution"]["status"] == "not_started"]
+    return ids(each for each in unused if each["status"] in ("pending", "approved"))
+
+
+def test_a_run_that_fails_or_is_cancelled_leaves_no_request_behind(agent, framework, decider):
+    def interrupt(verb, run, signal):
+        agent.send(verb, run)
+        wait_until(decider.pending)
+        (agent.folder / signal).touch()
+        return agent.reply()
+
+    agent.script, agent.options = [[refund("A")]], {"wait": True}
+    assert interrupt("cancel", "waits", "cancel") == {"cancelled": True}
+    assert left_behind(decider) == []
+
+    agent.options = {}
+    if framework != "openai_agents":
+        error = agent("start", "cannot pause")["error"]
+        assert re.search("needs a checkpointer|DeferredToolRequests|inside an `AgentTool`", error)
+        assert left_behind(decider) == []
+
+    agent.script = [[refund("A"), ["audit", {}]]]
+    if framework in ("langchain", "langgraph"):
+        # A graph that fails keeps its pause, and can be resumed. One that waits has none.
+        agent.options = {"wait": True}
+    if framework == "langgraph":
+        # No tool of its turn runs until all are decided.
+        agent.script = [[refund("A"), refund("B")]]
+        agent.send("cancel", "two")
+        decide(decider, *wait_until(decider.pending), "approve")
+        wait_until(decider.pending)
+        (agent.folder / "cancel").touch()
+        assert agent.reply() == {"cancelled": True}
+    else:
+        for run in ("fails", "streamed")[: 1 + (framework == "openai_agents")]:
+            assert "The books are lost" in interrupt("start", run, "fail")["error"]
+            assert left_behind(decider) == []
+        assert interrupt("cancel", "busy", "cancel") == {"cancelled": True}
+    assert (left_behind(decider), agent.actions) == ([], [])
+
+
+def test_a_run_that_goes_on_without_its_call_leaves_no_request_behind(agent, framework, decider):
+    agent.script = [[refund("A"), refund("B")]]
+    others = agent("start", "other")["pending"]
+    verbs = ({} if framework == "langgraph" else {"rejected": "reject"}) | {"given up": "withdraw"}
+    verbs |= {"streamed": "reject"} if framework == "openai_agents" else {}
+    for run, verb in verbs.items():
+        approved, _ = agent("start", run)["pending"]
+        decide(decider, decider.read({"id": approved}), "approve")
+        assert "error" not in agent(verb, run)
+        assert left_behind(decider) == sorted(others)
+
+    if framework == "pydantic_ai":
+        agent.script = [[refund("A"), ["conclude", {"words": "[]"}]]]
+        assert agent("start", "concludes") == {"told": []}
+    if framework == "openai_agents":
+        agent("start", "one turn")
+        assert agent("reject", "one turn") == {"told": "No."}
+        agent.script = [[refund("A", 900)]]
+        [guarded] = agent("start", "guarded")["pending"]
+        decide(decider, decider.read({"id": guarded}), "approve")
+        assert agent("resume", "guarded") == {"told": ["Over the ceiling."]}
+    assert (left_behind(decider), agent.actions) == (sorted(others), [])
+
+
+def test_an_edit_passes_the_application_s_own_guard(agent, framework, decider):
+    runs = {"langgraph": [], "pydantic_ai": ["guarded"], "openai_agents": ["guarded"]}
+    if not (runs := runs.get(framework, ["guarded", "guarded later"])):
+        pytest.skip("`tool_node` takes no middleware")
+    edits = {"A": 80, "B": 5000} | ({"C": 400} if len(runs) > 1 else {})
+    agent.script = [list(map(refund, edits))]
+    for run in runs:
+        agent("start", run)
+        asked = {request["arguments"]["order"]: request for request in decider.pending()}
+        for order, amount in edits.items():
+            decide(decider, asked[order], "approve", amount=amount)
+        _, refused, *capped = agent("resume", run)["told"]
+        assert re.search("not run, as a check refused its edited arguments.*Over the ceiling", refused)
+        assert all("it would change amount" in each for each in capped)
+        execution = decider.read(asked["B"])["execution"]
+        assert (execution["status"], "Over the ceiling" in execution["result"]) == ("failed", True)
+    assert agent.actions == ["Refunded 80 on A."] * len(runs)
+
+
+def test_adk_s_workflow_agents_go_on_after_an_approval_or_refuse_before_asking(agent, framework, decider):
+    if framework != "adk":
+        pytest.skip("Only ADK has them")
+    agent.tools = {"refund": {}}
+    for shape in ("sequence", "loop", "parallel"):
+        assert "is_resumable=True" in agent("start", f"flow:{shape}")["error"]
+    assert decider.everything("/requests") == []
+
+    for run, actions in {
+        "flow:ends with the gate": ["Found before.", "Refunded 1 on A."],
+        "resumable flow:sequence": ["Found after.", "Found before.", "Refunded 1 on A."],
+        "resumable flow:loop": ["Found after."] * 2 + ["Refunded 1 on A."] * 2,
+        "resumable flow:parallel": [
+            "Found after.",
+            "Refunded 1 on A.",
+            "Refunded 2 on B.",
+            "Refunded 3 on C.",
+        ],
+    }.items():
+        (agent.folder / "actions").unlink()
+        outcome = agent("start", run)
+        while outcome.get("pending"):
+            for request in decider.pending():
+                decide(decider, request, "approve")
+            outcome = agent("resume", run)
+        assert (agent.actions, left_behind(decider)) == (actions, []), run
 
 
 @pytest.mark.parametrize("feature", ["langchain", "langchain_async"])

@@ -29,6 +29,16 @@ async def do(verb, run, client, script, tools, options):
             said = await agent.go(await approvals.aresume(await agent.paused(), timeout=0))
         elif verb == "force":
             said = await agent.go(agent.own_approval(await agent.paused()))
+        elif verb == "reject":
+            said = await agent.go(agent.own_rejection(await agent.paused()))
+        elif verb == "cancel":
+            going = asyncio.create_task(agent.go(None))
+            await shop.until_told("cancel")
+            going.cancel()
+            await asyncio.wait([going])
+            return {"cancelled": going.cancelled()}
+        elif verb == "withdraw":
+            said = await approvals.awithdraw(await agent.paused())
         else:
             said = None
         if said:

@@ -3,6 +3,7 @@
 A model follows `script`, a list of turns of calls. Its last words are the results that it was given.
 """
 
+import asyncio
 import json
 import os
 import sys
@@ -61,7 +62,29 @@ def look_up(order: str) -> str:
     return _act(f"Found {order}.")
 
 
-TOOLS = [refund, book, look_up]
+async def until_told(word):
+    while not Path(word).exists():
+        await asyncio.sleep(0.01)
+    Path(word).unlink()
+
+
+async def audit() -> str:
+    """Check the books."""
+    await until_told("fail")
+    raise RuntimeError("The books are lost.")
+
+
+TOOLS = [refund, book, look_up, audit]
+
+
+def objection(arguments):
+    """What a guard of the application's own says of a call."""
+    return "Over the ceiling." if arguments.get("amount", 0) > 500 else None
+
+
+def cap(arguments):
+    if "amount" in arguments:
+        arguments["amount"] = min(arguments["amount"], 300)
 
 
 def last_words(results):

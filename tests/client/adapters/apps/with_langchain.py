@@ -2,8 +2,9 @@ from contextlib import asynccontextmanager
 
 import shop
 from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -42,15 +43,31 @@ class Run:
     def own_approval(self, paused):
         return Command(resume={each.id: {"decisions": [{"type": "approve"}]} for each in paused.interrupts})
 
+    def own_rejection(self, paused):
+        calls = paused.values["messages"][-1].tool_calls
+        return {"messages": [ToolMessage("No.", tool_call_id=call["id"]) for call in calls]}
 
-def build(approvals, saver):
-    return create_agent(model, shop.TOOLS, middleware=[approvals], checkpointer=saver)
+
+class Guard(AgentMiddleware):
+    async def awrap_tool_call(self, request, handler):
+        call = request.tool_call
+        if objection := shop.objection(call["args"]):
+            return ToolMessage(objection, tool_call_id=call["id"])
+        shop.cap(call["args"])
+        return await handler(request)
+
+
+def build(approvals, saver, name=""):
+    middleware = {"guarded": [Guard(), approvals], "guarded later": [approvals, Guard()]}.get(
+        name, [approvals]
+    )
+    return create_agent(model, shop.TOOLS, middleware=middleware, checkpointer=saver)
 
 
 @asynccontextmanager
 async def opened(approvals, name, build=build):
     async with AsyncSqliteSaver.from_conn_string(f"{name}.state") as saver:
-        graph = build(approvals, None if name == "nested" else saver)
+        graph = build(approvals, None if name in ("nested", "cannot pause") else saver, name)
         if name == "nested":
             outer = StateGraph(MessagesState).add_node("support", graph).add_edge(START, "support")
             graph = outer.compile(checkpointer=saver)

@@ -7,7 +7,7 @@ from langgraph.prebuilt import tools_condition
 from with_langchain import Approvals, model  # noqa: F401
 
 
-def build(approvals, saver):
+def build(approvals, saver, name=""):
     graph = StateGraph(MessagesState)
     graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
     graph.add_node("tools", approvals.tool_node(shop.TOOLS))

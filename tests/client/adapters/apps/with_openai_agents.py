@@ -3,9 +3,25 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import shop
-from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage, ResponseOutputText
+from openai.types.responses import (
+    Response,
+    ResponseCompletedEvent,
+    ResponseFunctionToolCall,
+    ResponseOutputMessage,
+    ResponseOutputText,
+)
 
-from agents import Agent, Model, ModelResponse, Runner, RunState, Usage, function_tool
+from agents import (
+    Agent,
+    Model,
+    ModelResponse,
+    Runner,
+    RunState,
+    ToolGuardrailFunctionOutput,
+    Usage,
+    function_tool,
+    tool_input_guardrail,
+)
 from hitl_client.openai_agents import Approvals  # noqa: F401
 
 
@@ -19,8 +35,10 @@ class Scripted(Model):
         ]
         return ModelResponse(calls or [said(shop.last_words(results))], Usage(), None)
 
-    def stream_response(self, *args, **options):
-        raise NotImplementedError
+    async def stream_response(self, *args, **options):
+        output = (await self.get_response(*args, **options)).output
+        response = Response.model_construct(id="reply", output=output, usage=None)
+        yield ResponseCompletedEvent(type="response.completed", response=response, sequence_number=0)
 
 
 class Delegating(Scripted):
@@ -44,17 +62,38 @@ def said(words):
 model = Scripted()
 
 
+@tool_input_guardrail
+def guard(data):
+    if objection := shop.objection(json.loads(data.context.tool_arguments)):
+        return ToolGuardrailFunctionOutput.reject_content(objection)
+    return ToolGuardrailFunctionOutput.allow()
+
+
 class Run:
     def __init__(self, approvals, name):
-        tools = [function_tool(tool) for tool in shop.TOOLS]
+        guards = [guard] * (name == "guarded")
+        tools = [
+            function_tool(tool, tool_input_guardrails=guards) for tool in shop.TOOLS if tool is not shop.audit
+        ]
+        tools.append(function_tool(shop.audit, failure_error_function=None))
         agent = Agent(name="support", model=model, tools=tools)
+        if name == "one turn":
+            agent.tool_use_behavior = "stop_on_first_tool"
         if name == "nested":
             agent = Agent(name="front", model=Delegating(), tools=[agent.as_tool("ask", "Ask support.")])
         self.agent = approvals.gate(agent)
-        self.file = Path(f"{name}.state")
+        self.name, self.file = name, Path(f"{name}.state")
 
     async def go(self, answer):
-        result = await Runner.run(self.agent, answer or shop.PROMPT)
+        if self.name == "streamed":
+            result = Runner.run_streamed(self.agent, answer or shop.PROMPT)
+            async for _ in result.stream_events():
+                pass
+        else:
+            try:
+                raise LookupError("An error that the application is handling is no failure of the run.")
+            except LookupError:
+                result = await Runner.run(self.agent, answer or shop.PROMPT)
         if result.interruptions:
             self.file.write_text(result.to_state().to_string())
         return result.final_output
@@ -65,6 +104,11 @@ class Run:
     def own_approval(self, paused):
         for item in paused.get_interruptions():
             paused.approve(item, always_approve=True)
+        return paused
+
+    def own_rejection(self, paused):
+        for item in paused.get_interruptions():
+            paused.reject(item, rejection_message='"No."')
         return paused
 
 

@@ -3,7 +3,16 @@ from pathlib import Path
 
 import shop
 from pydantic import TypeAdapter
-from pydantic_ai import Agent, DeferredToolRequests, ModelMessage, ModelResponse, TextPart, ToolCallPart
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    ModelMessage,
+    ModelResponse,
+    TextPart,
+    ToolCallPart,
+    ToolOutput,
+)
+from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.models.function import FunctionModel
 
 from hitl_client.pydantic_ai import Approvals  # noqa: F401
@@ -22,10 +31,26 @@ def scripted(messages, info):
 model = FunctionModel(scripted)
 
 
+class Guard(AbstractCapability):
+    async def wrap_tool_execute(self, ctx, *, call, tool_def, args, handler):
+        return shop.objection(args) or await handler(args)
+
+
+def conclude(words: str) -> str:
+    return words
+
+
 class Run:
     def __init__(self, approvals, name):
-        outputs = [str, DeferredToolRequests]
-        self.agent = Agent(model, tools=shop.TOOLS, capabilities=[approvals], output_type=outputs)
+        outputs = (
+            [str]
+            if name == "cannot pause"
+            else [str, ToolOutput(conclude, name="conclude"), DeferredToolRequests]
+        )
+        capabilities = [Guard(), approvals] if name == "guarded" else [approvals]
+        self.agent = Agent(
+            model, tools=shop.TOOLS, capabilities=capabilities, output_type=outputs, end_strategy="exhaustive"
+        )
         self.name, self.file = name, Path(f"{name}.state")
 
     async def go(self, answer):
@@ -44,6 +69,9 @@ class Run:
 
     def own_approval(self, paused):
         return paused.build_results(approve_all=True)
+
+    def own_rejection(self, paused):
+        return paused.build_results(approvals={call.tool_call_id: False for call in paused.approvals})
 
 
 @asynccontextmanager
