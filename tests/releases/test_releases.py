@@ -46,9 +46,8 @@ def _upgraded(release, server):
     with TemporaryDirectory() as scratch:
         Path(scratch, "data.key").write_text(agent.KEYS["HITL_DATA_KEYS"][0])
         if server is None:
-            (file := Path(scratch, "db")).write_bytes(
-                gzip.decompress((release / "db.sqlite3.gz").read_bytes())
-            )
+            file = Path(scratch, "db")
+            file.write_bytes(gzip.decompress((release / "db.sqlite3.gz").read_bytes()))
             _setup.migrate(f"sqlite:///{file}", Path(scratch))
             with closing(sqlite3.connect(file)) as connection:
                 connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
