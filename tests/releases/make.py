@@ -66,8 +66,9 @@ def fill(url):
         claims.start(actor=rita, request_id=engine.decide(sending).pk)
         add_teamwork_and_secrets(engine)
         add_second_turn_and_snooze(engine)
-        add_stages_and_proposal(engine)
         add_policy(engine)
+        # Last, as any more work would settle the proposal.
+        add_stages_and_proposal(engine)
         # On PostgreSQL, this event is kept unsealed.
         with mock.patch.object(sealing, "seal_soon"):
             pausing.pause(actor=engine.cast.actor("ada"), agent="mailer")

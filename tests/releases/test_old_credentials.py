@@ -181,7 +181,7 @@ def test_the_work_can_be_cut_off_and_shared_and_hides_no_tampering(kept_database
 
 
 @pytest.mark.databases("sqlite")
-@pytest.mark.parametrize("release", RELEASES[-1:], ids=lambda folder: folder.name)
+@pytest.mark.parametrize("release", RELEASES[5:6], ids=lambda folder: folder.name)
 def test_what_shows_no_credential_is_left_as_it_is(kept_database):
     def stored():
         return [list(model.objects.order_by("pk").values()) for model in (Run, Request, Step, Event)]
