@@ -164,7 +164,7 @@ def refusal(
         return Forbidden("self_approval", "You asked for this change, so another admin must decide it.")
     if request.is_change and actor.via != "page":
         return Forbidden("browser_required", "An admin's change is decided in a browser.")
-    if teams is None:
+    if teams is None and not request.has_stage_for_anyone:
         teams = dict.fromkeys(team for stage in request.opened_stages for team in stage.deciding_teams())
     if teams and not actor.has(Role.ADMIN) and actor.teams.isdisjoint(teams):
         return Forbidden("team_required", f"Only people in {' or '.join(teams)} may decide this.")

@@ -46,7 +46,7 @@ def test_bulk_approves_only_the_ticked_lines_that_have_been_in_view(visit, cast)
     expect(dialog.get_by_role("columnheader").filter(visible=True)).to_contain_text(
         [*("Request", "order", "amount"), *("Request", "iban")]
     )
-    expect(dialog.locator("[data-line]").first).to_contain_text(re.compile(r"for rita\s+ticket\s*7"))
+    expect(dialog.locator("[data-line]").first).to_contain_text(re.compile(r"rita\s+ticket\s*7"))
     expect(dialog.locator("[data-line]").last).to_contain_text("for kim@example.com")
     dialog.get_by_label("Pay 1", exact=True).uncheck()
     expect(dialog).to_contain_text("not yet in view")

@@ -8,7 +8,7 @@ from hitl_console.accounts import users
 from hitl_console.accounts.actors import SHELL
 from hitl_console.base import clock
 from hitl_console.base.errors import Conflict, Forbidden, Invalid, NotFound
-from hitl_console.core import overdue, rules
+from hitl_console.core import access, overdue, rules
 from hitl_console.core.requests import stages, tightening
 from hitl_console.core.terms import declared_terms
 from tests.support import ledger
@@ -90,6 +90,10 @@ def test_a_request_that_an_edit_brings_under_a_rule_has_just_that_rules_stages(c
 def test_a_stage_for_anyone_does_not_take_the_team_that_follows_it(cast):
     request = decide(cast, ask(cast, terms={"stages": [{}, {"team": "finance"}]}))
     assert [each["teams"] for each in stages.described(request)] == [[], ["finance"]]
+    assert list(access.visible_requests(cast.actor("olive"))) == [request]
+    with pytest.raises(Forbidden, match="now needs one person in finance"):
+        decide(cast, request, by="oscar")
+    assert decide(cast, request, "deny", by="oscar").status == "denied"
 
 
 def test_a_stage_opens_again_at_once_when_its_voter_loses_access(cast):

@@ -327,6 +327,11 @@ class Request(models.Model):
         )
 
     @property
+    def has_stage_for_anyone(self) -> bool:
+        """Among those that have opened."""
+        return not all(map(self.deciding_teams, self.opened_stages))
+
+    @property
     def teams(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(team for stage in self.stages for team in present_teams(stage)))
 
