@@ -33,6 +33,16 @@ def allow(decider, request, reach, **fields):
     assert reply.status_code == 200, reply.text
 
 
+@on_sqlite
+def test_an_exact_call_may_make_the_file_that_it_names_but_not_follow_a_new_link(asker, decider):
+    def paths(**found):
+        return {"paths": {name: {"real": real} for name, real in {".": "/shop/api", **found}.items()}}
+
+    allow(decider, call(asker, "date >> log", context=paths()), "call")
+    assert passes(asker, "date >> log", context=paths(log="/shop/api/log"))
+    assert not passes(asker, "date >> log", context=paths(log="/shop/.env"))
+
+
 @pytest.mark.parametrize("reach", ["call", "tool"])
 def test_it_covers_only_its_own_user_agent_session_project_and_tool(asker, stranger, decider, reach):
     first, already_waiting = call(asker), call(asker)

@@ -83,7 +83,7 @@ def test_a_patch_becomes_one_diff_for_each_file(shown):
         "*** Delete File: a.txt\n*** End Patch\n"
     )
     fields = shown("apply_patch", command=patch)
-    assert fields["summary"] == "Patch 3 files"
+    assert fields["summary"] == "Delete a.txt; add 1 file; update b.py"
     assert sides(fields) == [
         ("{command} (new file)", "", "new\n"),
         ("b.py (moved to c.py), at def f():", "x\ny\n", "x\nz\n"),

@@ -150,6 +150,4 @@ def _audience(request: Request) -> str:
     named = [team for stage in request.opened_stages for team in present_teams(stage)]
     named += [""] * request.has_stage_for_anyone
     escalated = [stage.escalate_to for stage in request.stages if stage.escalated_at]
-    return audience_of(
-        dict.fromkeys([*([ADMINS_ONLY] if request.is_for_admins else named), *escalated])
-    )
+    return audience_of(dict.fromkeys([*([ADMINS_ONLY] if request.is_for_admins else named), *escalated]))

@@ -4,6 +4,7 @@ A request is in a session if an agent that runs elsewhere sent `context.session`
 so a session is that id together with its user and its agent.
 """
 
+import posixpath
 from datetime import timedelta
 from typing import Any
 
@@ -79,7 +80,20 @@ def _covered(request: Request, reach: str) -> str:
     if request.call_name in _SHELLS and "command" in arguments:
         arguments = {name: value for name, value in arguments.items() if name != "description"}
     # The context has the working folder, and where the call's paths lead.
-    return _keyed([*tool, whole_numbers(arguments), context])
+    return _keyed([*tool, whole_numbers(arguments), {**context, "paths": _links_in(context)}])
+
+
+def _links_in(context: dict[str, Any]) -> Any:
+    """The hook's `paths` that lead elsewhere than they say. The others come and go as the call makes files."""
+    paths = context.get("paths", {})
+    if not (isinstance(paths, dict) and all(isinstance(each, dict) for each in paths.values())):
+        return paths
+    folder = str(paths.get(".", {}).get("real", context.get("cwd")))
+    return {
+        name: each.get("real")
+        for name, each in paths.items()
+        if name == "." or each.get("real") != posixpath.normpath(posixpath.join(folder, name))
+    }
 
 
 def _wording(rule: Rule) -> str:

@@ -57,6 +57,20 @@ def of_patch(patch: str, cwd: str) -> list[Diff]:
     return list(filter(None, files)) if all(files) and not lead else []
 
 
+def headline_of_patch(patch: str) -> str:
+    """Such as "Delete old.txt; update 3 files". What is deleted comes first."""
+    found, parts = re.findall(_PATCH_HEADER, patch), []
+    for action in ("Delete", "Add", "Update"):
+        names = [_name(path.strip()) for verb, path in found if verb == action]
+        # A summary is a template, in which braces would stand for an argument.
+        if len(names) == 1 and "{" not in names[0]:
+            parts.append(f"{action.lower()} {names[0]}")
+        elif names:
+            parts.append(f"{action.lower()} {len(names)} file{'s' * (len(names) > 1)}")
+    headline = "; ".join(parts)
+    return headline[0].upper() + headline[1:]
+
+
 def as_preview(evidence: list[Json]) -> str:
     """The items as one text that is cut to fit, for when they are over the console's limits."""
     lines = ["--- before\n+++ after\n"]

@@ -36,7 +36,7 @@ def fields_for(tool: str, arguments: Json, cwd: str) -> Json:
     match tool:
         case "apply_patch" | "ApplyPatch" if patch := text_in("command", "patch", "input"):
             files = diffs.of_patch(arguments[patch], cwd)
-            summary = f"Patch {len(files)} file{'s' * (len(files) > 1)}" if files else "Apply a patch"
+            summary = diffs.headline_of_patch(arguments[patch]) if files else "Apply a patch"
             return _fields(summary, {patch: _COMMAND}, *files)
         case "Write" if path and (content := text_in("content", "contents")):
             diff = diffs.of_write(arguments[path], arguments[content], cwd)

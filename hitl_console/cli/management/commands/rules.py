@@ -1,11 +1,13 @@
 import sys
 from argparse import ArgumentParser
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from django.core.management import CommandError
 from django.template.defaultfilters import pluralize
+from django.utils.text import Truncator
 
 from hitl_console.accounts.actors import SHELL
 from hitl_console.base.errors import Invalid
@@ -20,6 +22,8 @@ from hitl_console.core.rules.specs import BLANK, RuleSpec, spec_of
 from hitl_console.web.presenters.rule_warnings import RuleWarnings
 
 _CALLS_SHOWN = 20
+# For a rule that is added or removed. A change shows whole.
+_LINE_CHARACTERS = 300
 
 
 class Command(ConsoleCommand):
@@ -58,10 +62,12 @@ class Command(ConsoleCommand):
         if dry_run and lines:
             lines += _past_calls(plan)
         self.stdout.write(printable("\n".join([*lines, *_totals(plan, dry_run)])))
-        warnings = RuleWarnings()
+        warnings, warned = RuleWarnings(), defaultdict(list)
         for spec in plan.new_specs:
             for warning in warnings.on_saving(draft_rule(spec)):
-                self.stderr.write(printable(f"Warning: {_quoted(spec.name)}: {warning}"), style_func=str)
+                warned[warning].append(_quoted(spec.name))
+        for warning, names in warned.items():
+            self.stderr.write(printable(f"Warning: {', '.join(names)}: {warning}"), style_func=str)
 
 
 def _read(file: str) -> list[RuleSpec]:
@@ -91,7 +97,8 @@ def _changes(plan: Plan) -> Iterator[str]:
 
 def _fields(spec: RuleSpec) -> list[str]:
     given = writing.fields_of(spec)
-    return [f"  {name}: {on_one_line(value)}" for name, value in given.items() if name != "name"]
+    lines = (f"  {name}: {on_one_line(value)}" for name, value in given.items() if name != "name")
+    return [Truncator(line).chars(_LINE_CHARACTERS) for line in lines]
 
 
 def _shown(spec: RuleSpec) -> dict[str, str]:
