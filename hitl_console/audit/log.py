@@ -128,7 +128,7 @@ def _store(events: list[UnsealedEvent]) -> None:
         return
     for event in events:
         event.mac = chain.sign(event, key)
-        sql.insert([event])
+    sql.insert(events)
     after_commit(sealing.seal_soon, None)
 
 

@@ -23,6 +23,8 @@ from hitl_console.base.fields import Encrypted
 
 M = TypeVar("M", bound=Model)
 
+# psycopg parses a statement with more parameters anew each time.
+_ROWS_AT_ONCE = 3
 LOOKUPS = ("", "not", "lower", "lower__not", "lte", "gt", "lacks")
 
 # A GIN index keeps no order. Each term is prefixed with its event's block, so a look-up goes block by block
@@ -134,6 +136,10 @@ def insert(
     if unique:
         changes = ", ".join(f'"{name}" = EXCLUDED."{name}"' for name in or_update)
         statement += f" ON CONFLICT ({', '.join(unique)}) DO UPDATE SET {changes}"
+    elif not only_if and len(rows) <= _ROWS_AT_ONCE:
+        statement += f", ({places})" * (len(rows) - 1)
+        db.write((statement, [value for row in rows for value in _stored(row, fields, db)]))
+        return
     for row in rows:
         db.write((statement, [*_stored(row, fields, db), *given]))
 

@@ -84,7 +84,7 @@ def _covered(request: Request, reach: str) -> str:
 
 
 def _links_in(context: dict[str, Any]) -> Any:
-    """The hook's `paths` that lead elsewhere than they say. The others come and go as the call makes files."""
+    """The hook's `paths` that lead elsewhere than they say. The others come and go with the call's files."""
     paths = context.get("paths", {})
     if not (isinstance(paths, dict) and all(isinstance(each, dict) for each in paths.values())):
         return paths

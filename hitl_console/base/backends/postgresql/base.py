@@ -31,7 +31,10 @@ class DatabaseWrapper(IgnoresProject, base.DatabaseWrapper):
             unsent, self._unsent = self._unsent, []
             batch = [*unsent, *statements]
             # One by one, as psycopg remembers where the parameters are only in a short statement.
-            cursor.execute("; ".join(cursor.mogrify(*statement) for statement in batch))
+            mogrify = cursor.cursor.mogrify
+            cursor.execute(
+                "; ".join(mogrify(text, values) if "%" in text else text for text, values in batch)
+            )
             results = []
             for position in range(len(batch)):
                 if position >= len(unsent) and cursor.cursor.pgresult.nfields:
