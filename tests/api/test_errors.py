@@ -38,6 +38,8 @@ def test_every_route_refuses_a_query_parameter_that_the_document_does_not_name(a
         "/requests": {"tool": "t", "arguments": {}},
         "/requests/{request_id}/decision": {"action": "deny", "version": 1},
         "/requests/{request_id}/comments": {"text": "Hello"},
+        "/requests/{request_id}/release": {"claim": "0123456789abcdef"},
+        "/sessions/end": {"agent": "a", "session": "s"},
         "/requests/{request_id}/assign": {"user": None},
         **dict.fromkeys(("/rules", "/rules/{rule_id}"), {"name": "A", "effect": "deny"}),  # noqa: RUF024
     }

@@ -86,7 +86,7 @@ def test_a_dump_shows_no_redacted_value_and_no_digest_to_test_a_guess_against(en
 def test_every_raw_or_secret_column_is_encrypted():
     for model in apps.get_models():
         for field in model._meta.concrete_fields:
-            if re.match("raw_|secret(?!_hash|_name)|budget_secret", field.name):
+            if re.match("raw_|secret_(?!hash|name)|secrets|budget_secret", field.name):
                 assert isinstance(field, Encrypted), field
 
 

@@ -92,6 +92,11 @@ class NewRule(RuleChange):
     effect: str = Field(json_schema_extra=_EFFECTS)
 
 
+def _in_session(description: str) -> Any:
+    """Left out of other rules, so that a program can send back one that it has read."""
+    return Field(None, description=description, exclude_if=lambda value: value is None)
+
+
 class Rule(BaseModel):
     id: int
     name: str
@@ -113,9 +118,9 @@ class Rule(BaseModel):
     limits: list[Limit]
     spot_check: float
     run_id: UUID | None = Field(description="Set for a standing approval, which holds for that run only.")
-    for_session: Reach | None = Field(description="Set for a standing approval in a coding session.")
-    request_id: UUID | None = Field(description="The request on which that was given.")
-    ends_at: datetime | None = Field(description="When that ends, unless its session ends first.")
+    for_session: Reach | None = _in_session("What a standing approval in a coding session covers.")
+    request_id: UUID | None = _in_session("The request on which that was given.")
+    ends_at: datetime | None = _in_session("When that ends, unless its session ends first.")
     created_at: datetime
 
 
