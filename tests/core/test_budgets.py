@@ -130,6 +130,13 @@ def test_a_call_that_one_limit_refuses_takes_nothing_from_another(cast):
 
 
 @on_sqlite
+def test_a_per_of_several_values_is_named_by_all_of_them(cast):
+    rule = allow(EACH)
+    pay(cast, 60, ["acme", 7])
+    assert used(rule) == [[("acme, 7", 60)]]
+
+
+@on_sqlite
 def test_no_other_allow_rule_gets_a_call_past_a_limit(engine):
     allow(name="Everything")
     allow(TOTAL, tool="Shop.refund")

@@ -17,7 +17,7 @@ from django.utils.crypto import salted_hmac
 
 from hitl_console.base import clock, sql
 from hitl_console.base.db import after_commit, before_commit, transaction
-from hitl_console.base.values import digest, dump_json
+from hitl_console.base.values import digest, dump_json, leaves
 from hitl_console.core.models import ActionStatus, Budget, Request, Rule, Spend
 from hitl_console.core.rules import conditions, policy
 from hitl_console.core.rules.conditions import ConditionError, Facts
@@ -246,4 +246,4 @@ def _label(rule: Rule, limit: Limit, budget: Budget) -> str:
         value = conditions.value_of(limit.per, call.arguments, facts)
     except ConditionError:
         return "(not shown)"
-    return value if isinstance(value, str) else str(value)
+    return ", ".join(leaves(value)) or str(value)
