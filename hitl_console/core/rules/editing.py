@@ -11,18 +11,15 @@ from hitl_console.accounts import consent
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.audit import log
-from hitl_console.base import clock
-from hitl_console.base.db import connection, transaction
+from hitl_console.base import clock, sql
+from hitl_console.base.db import transaction
 from hitl_console.base.errors import Invalid, NotFound, invalid_field
-from hitl_console.base.values import clean_name, normalized
+from hitl_console.base.values import clean_name, digest, normalized
 from hitl_console.core import access, shared_runs
 from hitl_console.core.models import Effect, Request, Rule, Source
 from hitl_console.core.models.rules import requirement_changed
 from hitl_console.core.rules import budgets, loosening, sessions
 from hitl_console.core.rules.specs import RuleSpec, checked, described, spec_of
-
-# With an xid, base/stalls.py can end a frozen holder. The number spells "hitlrule".
-_LOCK_RULES = "SELECT txid_current(), pg_advisory_xact_lock(7523672661624712293)"
 
 
 def visible_rules(actor: Actor) -> QuerySet[Rule]:
@@ -146,8 +143,7 @@ def lock_rules() -> None:
 
     Calls never wait for this. On SQLite, all transactions take turns.
     """
-    if connection().vendor == "postgresql":
-        connection().read([(_LOCK_RULES, [])])
+    sql.lock_digest(digest("rules"))
 
 
 def lock_rule(actor: Actor, rule_id: int) -> Rule:
