@@ -139,6 +139,11 @@ class Terms:
         )
 
     @property
+    def takes_a_route(self) -> bool:
+        """A route is only for terms that name no team for their first turn."""
+        return not any(each.teams and not each.turn for each in self.demands)
+
+    @property
     def takes_one_plain_approval(self) -> bool:
         """Whether one approval at low or medium risk can be enough.
 

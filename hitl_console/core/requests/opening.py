@@ -1,6 +1,7 @@
 """Opening a request: its content, its terms, and what the rules say of it."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from django.db.models import Q
@@ -81,7 +82,7 @@ def open_request(request: Request, draft: Draft, author: Actor) -> None:
 
 def _judge(request: Request, verdict: policy.Verdict) -> tuple[Rule | None, list[dict[str, Any]]]:
     """The rule that decides the request, if any, and the rules for it to show."""
-    if verdict.denied_by or not (rule := allowing_rule(request, verdict)):
+    if not (rule := allowing_rule(request, verdict)):
         applied = content.applied_rules(request, verdict, verdict.denied_by)
         return verdict.denied_by, applied or _too_broad(request, verdict)
     allowing = verdict.limiting
@@ -105,11 +106,8 @@ def _too_broad(request: Request, verdict: policy.Verdict) -> list[dict[str, Any]
 
 
 def allowing_rule(request: Request, verdict: policy.Verdict) -> Rule | None:
-    if request.may_have_run or request.allowable is False:
-        return None
-    matched = [] if verdict.needs_person else verdict.having(Effect.ALLOW)
-    matched = [rule for rule in matched if not policy.is_too_broad(rule, request)]
-    for rule in matched or sessions.approvals_for(request, verdict):
+    for_session = partial(sessions.approvals_for, request, verdict)
+    for rule in policy.approving(request, verdict, request.allowable, otherwise=for_session):
         # A standing approval covers only requests that the person who gave it could approve alone.
         giver = actor_for(rule.created_by, "rule") if rule.is_standing and rule.created_by else None
         teams = map(request.deciding_teams, request.stages)

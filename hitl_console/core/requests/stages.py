@@ -32,10 +32,9 @@ def set_terms(request: Request, terms: Terms, routed_to: Sequence[str] = ()) -> 
         request.expires_at = start + terms.expires_in
     before, request.stages = [] if request._state.adding else request.stages, []
     routed_to = routed_to or next((each.routed_to for each in before if each.routed_to), ())
-    names_team = any(each.teams and not each.turn for each in terms.demands)
     for position, demand in enumerate(terms.demands or [Demand()]):
         stage = Stage(request=request, position=position, voters=[], **asdict(demand))
-        stage.routed_to = [] if names_team or demand.teams else list(routed_to)
+        stage.routed_to = list(routed_to) if terms.takes_a_route and not demand.teams else []
         if old := next(iter(before[position:]), None):
             stage.status, stage.voters = old.status, old.voters
             stage.escalate_at, stage.escalated_at = old.escalate_at, old.escalated_at

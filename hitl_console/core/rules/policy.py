@@ -1,7 +1,7 @@
 """What the rules say about one call. Deny beats require beats allow. A route says only who decides."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
@@ -97,6 +97,16 @@ def is_too_broad(rule: Rule, request: Request) -> bool:
     """Whether this is an allow rule that covers the call and yet cannot approve it."""
     is_named = normalized(rule.tool) == normalized(request.call_name)
     return rule.effect == Effect.ALLOW and request.needs_named_rule and not is_named
+
+
+def approving(
+    request: Request, verdict: Verdict, allowable: bool | None, otherwise: Callable[[], list[Rule]] = list
+) -> list[Rule]:
+    """The matched rules that may approve the call, before their limits. With none, those of `otherwise`."""
+    if verdict.denied_by or request.may_have_run or allowable is False:
+        return []
+    matched = [] if verdict.needs_person else verdict.having(Effect.ALLOW)
+    return [rule for rule in matched if not is_too_broad(rule, request)] or otherwise()
 
 
 def rules_in_force(run_id: UUID | None) -> sql.Query[Rule]:

@@ -83,8 +83,7 @@ class Outcome:
         # A draft has no id, and terms go by one.
         numbered = (policy.terms_of(rule, place) for place, rule in enumerate(self.verdict.tightening, 1))
         terms = reduce(Terms.tightened, numbered, Terms(Risk.LOW))
-        is_routed = teams and not any(each.teams and not each.turn for each in terms.demands)
-        route = f", routed to {teams}" if is_routed else ""
+        route = f", routed to {teams}" if teams and terms.takes_a_route else ""
         if self.verdict.denied_by:
             return "denied"
         if self.is_allowed:
@@ -115,12 +114,10 @@ class Replay:
         facts = Facts(call.context, requester, call.on_behalf_of, call.created_at)
         verdict = policy.judge([each for each in rules if each.effect != Effect.ROUTE], as_asked(call), facts)
         routes = policy.judge(routing.routes_among(rules, call), as_asked(call), facts)
-        allowing = verdict.having(Effect.ALLOW)
-        is_unmet = all(policy.is_too_broad(rule, call) for rule in allowing)
-        if verdict.denied_by or verdict.needs_person or is_unmet or is_allowable(call) is False:
+        if not policy.approving(call, verdict, is_allowable(call)):
             return Outcome(verdict, routes)
         over_limit, charges, uncounted = [], [], []
-        for rule in allowing:
+        for rule in verdict.limiting:
             for limit in limits_of(rule.limits):
                 try:
                     key, amount = (
