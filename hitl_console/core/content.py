@@ -84,6 +84,11 @@ def _was_decided(request: Request) -> bool:
     return request.status in (RequestStatus.APPROVED, RequestStatus.DENIED, RequestStatus.ANSWERED)
 
 
+def unless_erased(request: Request, words: str) -> str:
+    """For words that come in from outside. They may quote what was erased."""
+    return "" if request.erased_at else words
+
+
 def shown(request: Request, text: str) -> str:
     """Text about the request, fit to show: scrubbed, and cut with a notice if it is huge."""
     return text and _fit(text, secrets_of(request).for_output)

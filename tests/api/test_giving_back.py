@@ -7,7 +7,8 @@ import httpx
 import pytest
 
 from hitl_client import AsyncClient, Client, Unreachable
-from hitl_console.core.models import Rejoining
+from hitl_console.core.history import erasure
+from hitl_console.core.models import Action, Rejoining
 from hitl_console.core.outside import reports
 from tests.api.calls import refusal
 
@@ -59,6 +60,24 @@ def test_a_start_that_arrives_after_its_release_is_refused(asker, approved):
     for claim in (MINE, OTHER):
         assert refusal(asker.act(request, "start", claim=claim)) == (409, "claim_released")
     assert state(asker.act(request, "start")) == "running"
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    ("verb", "body", "ending"),
+    [
+        ("release", {"claim": MINE, "reason": "Kim left."}, "skipped"),
+        ("finish", {"status": "skipped", "result": "Kim left."}, "skipped"),
+        ("finish", {"status": "unknown", "result": "Kim left."}, "unknown"),
+    ],
+)
+def test_an_erased_action_keeps_no_reason_and_never_starts_again(asker, approved, cast, verb, body, ending):
+    request = approved()
+    asker.act(request, "start", claim=MINE)
+    erasure.erase_request(actor=cast.actor("ada"), request_id=request["id"])
+    assert state(asker.act(request, verb, **body)) == ending
+    assert Action.objects.get().void_because == ""
+    assert asker.act(request, "start", claim=OTHER).status_code == 409
 
 
 @on_sqlite

@@ -63,7 +63,7 @@ def release(request: Request, author: Actor, because: str) -> None:
 
 def skip(request: Request, author: Actor, because: str) -> None:
     """See to it that the decision is never used."""
-    (action := of(request)).void_because = "" if request.erased_at else content.shown(request, because)
+    (action := of(request)).void_because = content.shown(request, because)
     action.result = action.raw_result = action.report_by = None
     ACTION.move(action, ActionStatus.SKIPPED, "void_because", "result", "raw_result", "report_by")
     budgets.give_back(request)
@@ -82,7 +82,7 @@ def report(request: Request, author: Actor, *, failed: bool, result: Any, ran_wi
 
 def explain_unknown(request: Request, author: Actor, because: str) -> None:
     """Its own agent says why it has no result."""
-    action, because = of(request), "" if request.erased_at else content.shown(request, because)
+    action, because = of(request), content.shown(request, because)
     if (action.status, action.void_because) == (ActionStatus.UNKNOWN, because):
         return
     if action.status == ActionStatus.RUNNING:

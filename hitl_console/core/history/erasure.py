@@ -91,10 +91,7 @@ def erase_request(*, actor: Actor, request_id: UUID) -> None:
         for each in [approval, *approval.recoveries.all()]:
             each.erased_at = each.erased_at or clock.now()
             # The caller would otherwise start its action with no arguments.
-            was_unused = each.is_unused
-            closing.cancel(each, actor, "Its content was erased.")
-            if was_unused:
-                Action.objects.filter(request=each).update(void_because=_VOIDED)
+            closing.cancel(each, actor, _VOIDED if each.is_unused else "Its content was erased.")
             # Their digests could confirm a guess, and nobody could see any more what they cover.
             rules.revoke(actor, each.standing_approvals.all())
             _blank([each])

@@ -80,10 +80,12 @@ def release(*, actor: Actor, request_id: UUID, claim: str, reason: str = "") -> 
         sql.update(action, "released_claims")
         if action.claim == claimant and action.report_by:
             close_recoveries(request, actor)
-            if action.status in UNDER_WAY:
+            reason = content.unless_erased(request, reason)
+            if action.status in UNDER_WAY and not request.erased_at:
                 actions.release(request, actor, reason)
             else:
-                # People have said what came of it, and may have done it by hand since.
+                # People have said what came of it, and may have done it by hand since. Or it was
+                # erased, and would start again with no arguments.
                 actions.skip(request, actor, reason)
         deadlines.apply(request)
     return request

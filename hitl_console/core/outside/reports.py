@@ -10,6 +10,7 @@ from hitl_console.base import clock, sql
 from hitl_console.base.db import transaction
 from hitl_console.base.errors import Conflict, invalid_field
 from hitl_console.base.values import check_json, storable
+from hitl_console.core import content
 from hitl_console.core.actions import lifecycle as actions
 from hitl_console.core.actions import recovery
 from hitl_console.core.locks import lock_request
@@ -48,7 +49,7 @@ def lose_track(
         # Otherwise people have been asked already, and what they find out is worth more.
         if request.action_status == ActionStatus.RUNNING or request.void_because:
             closing.end_rejoining(request)
-            actions.explain_unknown(request, actor, reason)
+            actions.explain_unknown(request, actor, content.unless_erased(request, reason))
     return request
 
 
@@ -62,7 +63,7 @@ def skip(*, actor: Actor, request_id: UUID, reason: Any) -> Request:
         if request.action_status != ActionStatus.SKIPPED:
             _require_unreported(request)
             _take_report(request, actor)
-            actions.skip(request, actor, reason)
+            actions.skip(request, actor, content.unless_erased(request, reason))
     return request
 
 
