@@ -83,10 +83,10 @@ def addressed_to(teams: Collection[str]) -> Q:
     return Q(audience__in=teams) | (Q(audience__startswith=SEVERAL) & Q(*lines, _connector=Q.OR))
 
 
-def get_request(actor: Actor, request_id: UUID) -> Request:
+def get_request(actor: Actor, request_id: UUID, *, with_result: bool = False) -> Request:
     pk = UUID(str(request_id))
     found, stages, actions = sql.read(
-        sql.query(Request, id=pk), parts.stages_of(pk), parts.actions_of(pk, with_results=True)
+        sql.query(Request, id=pk), parts.stages_of(pk), parts.actions_of(pk, with_results=with_result)
     )
     if found and can_see(actor, found[0]):
         return parts.attach(found, stages=stages, actions=actions)[0]

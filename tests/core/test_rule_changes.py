@@ -200,3 +200,13 @@ def test_what_a_tool_asks_by_itself_keeps_its_terms(engine):
     request = engine.ask(do("ship", order="A-1"))
     engine.rule("require", tool="Shop.ship", **TWO_IN_FINANCE)
     assert (fresh(request).source, request.teams) == ("confirm", ())
+
+
+@on_sqlite
+def test_a_require_rule_locks_no_waiting_question(engine, cast, monkeypatch):
+    call, locked = ask(cast), []
+    ask(cast, kind="question", summary="Which?")
+    lock = rule_changes.lock_request
+    monkeypatch.setattr(rule_changes, "lock_request", lambda pk: locked.append(pk) or lock(pk))
+    engine.rule("require", "", **TWO_IN_FINANCE)
+    assert locked == [call.pk]

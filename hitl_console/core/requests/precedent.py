@@ -56,9 +56,15 @@ def latest_decisions(actor: Actor, request: Request) -> list[Request]:
         and access.can_see(actor, each)
     )
     chosen = list(islice(eligible, _SHOWN))
-    return parts.load(
-        sql.select(Request, id=chosen, order_by="-decided_at", columns=_with_texts) if chosen else []
-    )
+    return _with_actions(chosen, order_by="-decided_at", columns=_with_texts)
+
+
+def _with_actions(ids: list[UUID], **how: Any) -> list[Request]:
+    """Their stages are not shown."""
+    if not ids:
+        return []
+    found, actions = sql.read(sql.query(Request, id=ids, **how), parts.actions_of(ids))
+    return parts.attach(found, actions=actions)
 
 
 def _with_texts(requests: QuerySet[Request]) -> QuerySet[Request]:
@@ -68,7 +74,7 @@ def _with_texts(requests: QuerySet[Request]) -> QuerySet[Request]:
 def twins_of(actor: Actor | None, requests: Iterable[Request]) -> dict[UUID, list[Request]]:
     """For each request, the same call as last approved and last denied within a day, and as it also waits.
 
-    With no actor, only calls that the request's own team may see count. Takes six queries at most.
+    With no actor, only calls that the request's own team may see count. Takes five queries at most.
     """
     return _twins(actor, requests, OuterRef("fingerprint"))
 
@@ -110,11 +116,7 @@ def _twins(
         for pk, *twins in Request.objects.filter(pk__in=calls).values_list("pk", *firsts)
     }
     ids = list({twin for twins in found.values() for twin in twins})
-    loaded = (
-        {each.pk: each for each in parts.load(sql.select(Request, id=ids, only=" ".join(_COLUMNS)))}
-        if ids
-        else {}
-    )
+    loaded = {each.pk: each for each in _with_actions(ids, only=" ".join(_COLUMNS))}
     return {pk: [loaded[twin] for twin in twins if twin in loaded] for pk, twins in found.items()}
 
 

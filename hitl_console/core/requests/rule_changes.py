@@ -14,7 +14,7 @@ from django.db.models import Q
 from hitl_console.base import clock
 from hitl_console.base.db import after_commit, transaction
 from hitl_console.core.locks import lock_request
-from hitl_console.core.models import ActionStatus, Effect, Request, RequestStatus, Rule
+from hitl_console.core.models import ActionStatus, Effect, Request, RequestStatus, Rule, Source
 from hitl_console.core.requests import approvals, deadlines, tightening
 from hitl_console.core.rules import policy
 
@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 _AT_ONCE = 500
 # A request that read the rules just before the change has committed by then.
 _SETTLING_TIME = timedelta(seconds=3)
+# What `policy.judge_again` has a verdict on.
+_JUDGED = (Source.GATE, Source.EXTERNAL, Source.CRASH)
 
 
 def on_change(rule: Rule) -> None:
@@ -52,15 +54,17 @@ def _apply(rules: list[Rule], limit: int | None = None) -> None:
     routes, others = (
         [each for each in rules if (each.effect == Effect.ROUTE) is wanted] for wanted in (True, False)
     )
+    columns = ("pk", "created_at", "status", "source", "agent", "tool", "activity")
     waiting, unused = (
-        Request.objects.filter(which).values_list("pk", "created_at", "status", "agent", "tool", "activity")
+        Request.objects.filter(which).values_list(*columns)
         for which in (Q(status=RequestStatus.PENDING), Q(action__status=ActionStatus.NOT_STARTED))
     )
     # A route that no longer matches a request changes it too.
     covered = (
         pk
-        for pk, _, status, *names in waiting.union(unused).order_by("created_at")
-        if (routes and status == RequestStatus.PENDING) or any(policy.covers(each, *names) for each in others)
+        for pk, _, status, source, *names in waiting.union(unused).order_by("created_at")
+        if (routes and status == RequestStatus.PENDING)
+        or (source in _JUDGED and any(policy.covers(each, *names) for each in others))
     )
     for request_id in islice(covered, limit):
         with transaction():

@@ -15,7 +15,7 @@ from hitl_console.base.values import clean_name, clean_text, normalized
 from hitl_console.core import access, content
 from hitl_console.core.events import record
 from hitl_console.core.locks import lock_request
-from hitl_console.core.models import Change, Comment, Request
+from hitl_console.core.models import Comment, Request
 from hitl_console.core.requests import assignments, closing, counting
 
 
@@ -25,15 +25,13 @@ def assign(*, actor: Actor, request_id: UUID, user: str | None, seen_with: str |
     `seen_with` is the assignee that the actor saw, or "" for nobody. It stops two people from both taking it.
     """
     name = None if user is None else normalized(clean_name(user, "user", required=True))
-    # Its approval locks the request and then the users, which is the other way round.
-    if Change.objects.filter(pk=request_id).exists():
-        name = None
+    # Before any lock, as the approval of an admin's change takes them the other way round.
+    _require_may_assign(actor, access.get_request(actor, request_id))
     with transaction():
         # Locked, and before the request as in `change_user`, so that a loss of access cannot miss this.
         assignee = User.objects.select_for_update(no_key=True).filter(username=name).first() if name else None
         request = _lock_visible(actor, request_id)
-        if refusal := access.refusal_to_assign(actor, request):
-            raise refusal
+        _require_may_assign(actor, request)
         closing.require_pending(request)
         if request.is_overdue:
             raise Conflict("request_expired", "This request has expired.")
@@ -44,6 +42,11 @@ def assign(*, actor: Actor, request_id: UUID, user: str | None, seen_with: str |
             raise Conflict("already_assigned", f"This request has just gone to {holder}.")
         assignments.set_assignee(request, actor, assignee)
     return request
+
+
+def _require_may_assign(actor: Actor, request: Request) -> None:
+    if refusal := access.refusal_to_assign(actor, request):
+        raise refusal
 
 
 def add_comment(*, actor: Actor, request_id: UUID, text: str) -> Request:

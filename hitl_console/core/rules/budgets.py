@@ -4,9 +4,9 @@ Each budget is one row with a running sum, so a check costs the same however man
 adds a spend to it. Whoever next locks the budget takes out the spends that no longer count.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from fractions import Fraction
 from typing import Any
@@ -39,6 +39,11 @@ class _Charge:
     key: str
     amount: Fraction
     request: Request
+
+
+@dataclass(frozen=True)
+class _Fault:
+    message: str
 
 
 class Charges:
@@ -160,30 +165,28 @@ def _count(rule: Rule, limit: Limit, ids: list[UUID]) -> None:
 def _charge(rule: Rule, limit: Limit, request: Request, facts: Facts) -> _Charge:
     """Of the call as made and as the tool reads it, the larger amount counts, for the tool's `per`."""
     readings = [request.raw_arguments, *filter(None, [request.raw_parsed])]
-    real = _measured(limit, readings, facts)
+    amounts = [_tried(limit.amount_of, args, facts) for args in readings]
+    holder = _tried(limit.holder_of, readings[-1], facts)
+    fault = next((each for each in (*amounts, holder) if isinstance(each, _Fault)), None)
     if request.has_masks:
         # Pages show amounts and errors, so neither may come from a redacted value.
-        shown = _measured(replace(limit, per=""), [request.arguments], policy.masked(facts, request))
-        if shown != _measured(replace(limit, per=""), readings[:1], facts):
+        masked = (request.arguments, policy.masked(facts, request))
+        if (shown := _tried(limit.amount_of, *masked)) != amounts[0]:
             raise ConditionError(f"{limit.sum} depends on a redacted value.")
-        if isinstance(real, str) and real != _measured(
-            limit, [request.arguments], policy.masked(facts, request)
-        ):
+        if fault and fault != shown and fault != _tried(limit.holder_of, *masked):
             raise ConditionError("The error is not shown, as it could quote a redacted value.")
-    if isinstance(real, str):
-        raise ConditionError(real)
-    amount, holder = real
+    if fault:
+        raise ConditionError(fault.message)
     named = dump_json([_limit_key(rule, limit), holder])
     key = salted_hmac("budget", named, rule.budget_secret, algorithm="sha256").hexdigest()
-    return _Charge(rule, limit, key, amount, request)
+    return _Charge(rule, limit, key, max(amounts), request)
 
 
-def _measured(limit: Limit, readings: list[dict[str, Any]], facts: Facts) -> tuple[Fraction, Any] | str:
-    """The amount and its holder, or an error."""
+def _tried(measure: Callable[[dict[str, Any], Facts], Any], args: dict[str, Any], facts: Facts) -> Any:
     try:
-        return max(limit.amount_of(args, facts) for args in readings), limit.holder_of(readings[-1], facts)
+        return measure(args, facts)
     except ConditionError as error:
-        return str(error)
+        return _Fault(str(error))
 
 
 def _limit_key(rule: Rule, limit: Limit) -> str:

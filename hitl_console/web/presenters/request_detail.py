@@ -93,7 +93,7 @@ def _teamwork_context(actor: Actor, request: Request) -> dict[str, Any]:
 def _get_request(actor: Actor, request_id: UUID) -> Request:
     """Someone who voted on a request already knows of it, so may be told where it went."""
     try:
-        return access.get_request(actor, request_id)
+        return access.get_request(actor, request_id, with_result=True)
     except NotFound as problem:
         vote = Vote.objects.filter(request=request_id, user=actor.user_id).select_related("request").last()
         if vote and vote.request.teams and actor.has(Role.OPERATOR):
