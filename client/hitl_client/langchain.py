@@ -4,14 +4,15 @@ import copy
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
 from inspect import getclosurevars, isfunction
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Unpack
 
 from ._adapters import edits
 from ._adapters.base import Adapter, installed
-from ._adapters.gates import Asked, Reply, ToolCall, ids_of, record_of, saved_in, unsaved
+from ._adapters.gates import Asked, Reply, ToolCall, record_of, saved_in, unsaved
+from .blocking import Client
 from .connection import Exchange, Json
 from .exchanges import GIVING_UP
-from .shapes import Approval
+from .shapes import AdapterOptions, Approval
 
 with installed("langchain>=1.7"):
     from langchain.agents.middleware import AgentMiddleware
@@ -25,12 +26,12 @@ with installed("langchain>=1.7"):
     from langgraph.prebuilt.tool_node import ToolCallRequest
     from langgraph.types import Command, interrupt
 
+    from ._adapters import threads
+
 __all__ = ["Approvals"]
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "tool": "tool"}
 # Where a tool node leaves its requests for its calls. Two underscores keep it out of traces and checkpoints.
 _ASKED = "__hitl_asked"
-# Each middleware between a pause and the next model call adds a checkpoint.
-_RECENT_CHECKPOINTS = 20
 
 
 class Approvals(Adapter[Command], AgentMiddleware):
@@ -38,6 +39,17 @@ class Approvals(Adapter[Command], AgentMiddleware):
 
     A paused run is what `invoke` returned, or the graph's `get_state(config)`.
     """
+
+    def __init__(
+        self,
+        tools: Mapping[str, AdapterOptions] | Iterable[str],
+        *,
+        client: Client | None = None,
+        wait: bool = False,
+        **options: Unpack[AdapterOptions],
+    ) -> None:
+        super().__init__(tools, client=client, wait=wait, **options)
+        threads.watch(self)
 
     def tool_node(self, tools: Sequence[Any], **options: Any) -> ToolNode:
         """A `ToolNode` that pauses once for a turn's gated calls, before any tool of that turn runs."""
@@ -56,30 +68,6 @@ class Approvals(Adapter[Command], AgentMiddleware):
         return await (
             handler(request) if execute is _pass else later(request, partial(self._aexecute, execute))
         )
-
-    def wrap_model_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
-        """The run has gone past its latest calls. New input or other middleware may have skipped some."""
-        if turn := self._gated_turn(request.state):
-            saver, thread = _checkpoints()
-            recent = saver.list(thread, limit=_RECENT_CHECKPOINTS) if saver else ()
-            self._run(self._gates.drop(_paused_for(turn, recent)))
-        return handler(request)
-
-    async def awrap_model_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
-        if turn := self._gated_turn(request.state):
-            saver, thread = _checkpoints()
-            recent = [each async for each in saver.alist(thread, limit=_RECENT_CHECKPOINTS)] if saver else ()
-            await self._adrop(_paused_for(turn, recent))
-        return await handler(request)
-
-    def _gated_turn(self, state: Any) -> str | None:
-        turn = _turn_in(_messages_in(state, "messages"))
-        could_pause = (
-            turn
-            and not self._gates.wait
-            and any(call["name"] in self._gates.tools for call in turn.tool_calls)
-        )
-        return turn.id if turn and could_pause else None
 
     def _execute(self, handler: Callable[[ToolCallRequest], Any], request: ToolCallRequest) -> Any:
         approval = self._run(self._admit(request))
@@ -114,7 +102,7 @@ class Approvals(Adapter[Command], AgentMiddleware):
         if not any(each is call for each, _ in requests):
             tools = [*request.runtime.tools, *filter(None, [request.tool])]
             self._gates.require_tools(tool.name for tool in tools)
-            if request.tool and call["name"] not in self._gates.tools:
+            if request.tool and request.tool.name in self._gates.tools:
                 # Other middleware may have sent the call on to a gated tool.
                 call = {**call, "name": request.tool.name}
             requests = yield from self._ask([(call, request.tool)], _messages_in(request.state, "messages"))
@@ -129,7 +117,8 @@ class Approvals(Adapter[Command], AgentMiddleware):
         if not gated:
             return [(call, None) for call, _ in calls]
         config = get_config()["configurable"]
-        if not (self._gates.wait or _checkpoints()[0]):
+        can_pause = config.get("thread_id") is not None and config.get("__pregel_checkpointer")
+        if not (self._gates.wait or can_pause):
             raise ValueError(
                 "To pause, the graph needs a checkpointer and a `thread_id`. Or pass `wait=True`."
             )
@@ -149,11 +138,12 @@ class Approvals(Adapter[Command], AgentMiddleware):
         except (Exception, *GIVING_UP):
             yield from self._gates.drop(unsaved(found.values()))
             raise
-        record = record_of(found.values()) | {"turn": next(iter(turn.values())).turn}
+        record = record_of(found.values())
         # Take our own answers, or a tool that calls `interrupt` would get them.
         for _ in filter(saved_in, list(answers)):
             interrupt(record)
         while any(asked.pending for asked in found.values()):
+            config.get(threads.PAUSED_FOR, []).extend(saved_in(record))
             interrupt(record)  # No answer can stand in for the console's, so this ends by pausing.
         return [(call, found.get(id(call))) for call, _ in calls]
 
@@ -163,6 +153,10 @@ class Approvals(Adapter[Command], AgentMiddleware):
     def _answer(self, paused: Any) -> Command | None:
         answers = {each.id: each.value for each in _interrupts(paused) if saved_in(each.value)}
         return Command(resume=answers) if answers else None
+
+
+class _ApprovedCall(dict[str, Any]):
+    """So that a second `Approvals` for the same tool can tell."""
 
 
 class _ToolNode(ToolNode):
@@ -253,28 +247,13 @@ def _on_trial(request: ToolCallRequest, approval: Approval) -> ToolCallRequest:
 
 
 def _verdict(request: ToolCallRequest, approval: Approval, outcome: Any) -> ToolMessage | None:
-    if isinstance(outcome, edits.Passed):
+    if isinstance(request.tool_call, _ApprovedCall):
+        refusal = edits.refusal("another approval is for the call as it was.")
+    elif isinstance(outcome, edits.Passed):
         refusal = edits.undoing(request.tool_call["args"], approval, outcome.arguments)
     else:
         refusal = edits.refusal(_outcome(request, outcome)[0])
     return _message(request, Reply(refusal)) if refusal else None
-
-
-def _checkpoints() -> tuple[Any, RunnableConfig]:
-    """The checkpointer, if the graph can pause, and what names this graph's checkpoints in it."""
-    config = get_config()["configurable"]
-    thread = {
-        "thread_id": config.get("thread_id"),
-        "checkpoint_ns": config["checkpoint_ns"].rpartition("|")[0],
-    }
-    saver = None if thread["thread_id"] is None else config.get("__pregel_checkpointer")
-    return saver, {"configurable": thread}
-
-
-def _paused_for(turn: str, checkpoints: Iterable[Any]) -> list[str]:
-    writes = (write for each in checkpoints for write in each.pending_writes or ())
-    records = [each.value for _, channel, value in writes if channel == "__interrupt__" for each in value]
-    return ids_of(request for each in records for request in saved_in(each) if each.get("turn") == turn)
 
 
 def _turn_in(messages: list[BaseMessage]) -> AIMessage | None:
@@ -310,9 +289,9 @@ def _call(call: Json, tool: BaseTool | None, messages: list[BaseMessage], config
 
 
 def _approved(request: ToolCallRequest, approval: Approval) -> ToolCallRequest:
-    if not approval.edited:
-        return request
-    return request.override(tool_call={**request.tool_call, "args": approval.arguments})
+    arguments = approval.arguments if approval.edited else request.tool_call["args"]
+    call: Any = _ApprovedCall(request.tool_call, args=arguments)
+    return request.override(tool_call=call)
 
 
 def _message(request: ToolCallRequest, reply: Reply) -> ToolMessage:

@@ -1,9 +1,12 @@
 """Gate the function tools of an agent of the OpenAI Agents SDK."""
 
+import asyncio
 import copy
 import json
 import sys
 from collections.abc import Awaitable, Callable, Iterator
+from contextvars import Context, ContextVar, copy_context
+from functools import partial, wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -44,6 +47,11 @@ __all__ = ["Approvals"]
 # request is recorded as the rejection of a call to this tool, which does not exist and which no model sees.
 _RECORDS = "hitl_console_request"
 _conversations: WeakKeyDictionary[RunContextWrapper[Any], list[Any]] = WeakKeyDictionary()
+# Each with the context variables by which the SDK knows it.
+_Runs = tuple[tuple[RunContextWrapper[Any], Context], ...]
+# Of the present tool call: its run, the runs that use that as a tool, and those around a run that it starts.
+_calling: ContextVar[tuple[Any, _Runs, _Runs]] = ContextVar("calling", default=(None, (), ()))
+_tool_context = vars(ToolContext)["from_agent_context"].__func__
 
 
 class Approvals(Adapter[RunState]):
@@ -51,6 +59,7 @@ class Approvals(Adapter[RunState]):
 
     def gate(self, agent: Agent[Any]) -> Agent[Any]:
         """Gate the named tools of this agent, its handoffs and the agents it uses as tools. Returns it."""
+        ToolContext.from_agent_context = classmethod(_noting_the_run)
         team = _team(agent)
         self._gates.require_tools(
             tool.name for each in team for tool in each.tools if isinstance(tool, FunctionTool)
@@ -103,7 +112,11 @@ class _Gated:
 
     async def needs_approval(self, context: RunContextWrapper[Any], arguments: Json, call_id: str) -> bool:
         made: list[str] = []
-        await _if_run_fails(context, lambda: self.approvals._adrop(made))
+        drop = partial(self.approvals._adrop, made)
+        await _if_run_fails(context, drop)
+        # This run may pause, and one around it then fail before that pause is saved.
+        for outer, variables in _runs_around(context):
+            await asyncio.create_task(_if_run_fails(outer, drop), context=variables.copy())
         asked = await self._ask(context, arguments, call_id)
         made += unsaved([asked])
         return asked is not None and asked.pending
@@ -229,6 +242,26 @@ async def _if_run_fails(context: RunContextWrapper[Any], clean_up: Callable[[], 
 
     provider = ComputerProvider(create=lambda **_: _NoComputer(), dispose=dispose)
     await resolve_computer(tool=ComputerTool(provider), run_context=context)
+
+
+@wraps(_tool_context)
+def _noting_the_run(cls: type, context: RunContextWrapper[Any], *args: Any, **options: Any) -> Any:
+    """An agent that is a tool gets no link to the run that calls it, whose agent may never have met `gate`.
+
+    The SDK calls this in the task of each tool call.
+    """
+    made = _tool_context(cls, context, *args, **options)
+    tools = (tool for tool in getattr(made.agent, "tools", ()) if getattr(tool, "_is_agent_tool", False))
+    is_agent = any(tool.name == made.tool_name for tool in tools)
+    # If a function runs an agent itself, it gets the pause, and may save it.
+    around = _runs_around(context)
+    _calling.set((context, around, (*around, (context, copy_context())) if is_agent else ()))
+    return made
+
+
+def _runs_around(context: RunContextWrapper[Any]) -> _Runs:
+    caller, around_caller, around_callee = _calling.get()
+    return around_caller if caller is context else around_callee
 
 
 async def _end_turn(context: RunContextWrapper[Any], agent: Agent[Any]) -> None:

@@ -23,11 +23,17 @@ def refusal(answer: object) -> str:
 
 def undoing(asked: Json, approval: Approval, checked: Json) -> str:
     """The refusal of an edit that the checks have rewritten, say to a ceiling. Otherwise ""."""
-    edit = approval.arguments
-    for name in {**asked, **edit}:
-        if _differ(asked, edit, name) and _differ(edit, checked, name):
-            return refusal(f"it would change {name}, and only what was approved may run.")
-    return ""
+    edited = differences(asked, approval.arguments)
+    undone = (name for name in differences(approval.arguments, checked) if name in edited)
+    return next(map(refusal_to_change, undone), "")
+
+
+def refusal_to_change(name: str) -> str:
+    return refusal(f"it would change {name}, and only what was approved may run.")
+
+
+def differences(one: Json, other: Json) -> list[str]:
+    return [name for name in {**one, **other} if _differ(one, other, name)]
 
 
 def _differ(one: Json, other: Json, name: str) -> bool:

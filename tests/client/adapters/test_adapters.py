@@ -234,11 +234,50 @@ def test_a_run_that_fails_or_is_cancelled_leaves_no_request_behind(agent, framew
     assert (left_behind(decider), agent.actions) == ([], [])
 
 
+def test_an_outer_run_that_fails_withdraws_the_requests_of_an_agent_that_it_uses_as_a_tool(
+    agent, framework, decider
+):
+    if framework != "openai_agents":
+        pytest.skip("Elsewhere, such an agent cannot pause, or its pause is saved at once")
+    agent.script = [[refund("A")]]
+    for verb, run in [("start", "outer"), ("start", "outer deep streamed"), ("cancel", "outer")]:
+        agent.send(verb, run)
+        wait_until(decider.pending)
+        (agent.folder / "asked").touch()
+        wait_until((agent.folder / "paused").exists)
+        (agent.folder / "paused").unlink()
+        assert len(decider.pending()) == 1
+        (agent.folder / ("fail" if verb == "start" else "cancel")).touch()
+        reply = agent.reply()
+        assert reply.get("cancelled") or "The books are lost" in reply["error"]
+        assert left_behind(decider) == [], run
+
+    # If the inner run fails, the outer one goes on.
+    agent.script = [[refund("A"), ["audit", {}]]]
+    agent.send("start", "nested")
+    wait_until(decider.pending)
+    (agent.folder / "fail").touch()
+    agent.reply()
+    assert left_behind(decider) == []
+
+
+def test_a_graph_keeps_its_pause_when_it_is_invoked_again_without_an_answer(agent, framework, decider):
+    if framework not in ("langchain", "langgraph"):
+        pytest.skip("Only LangGraph has threads")
+    agent.script = [[refund("A")]]
+    [first] = agent("start", "nested")["pending"]
+    assert agent("force", "nested") == {"pending": [first]}
+    [second] = agent("start", "nested")["pending"]
+    assert left_behind(decider) == [second] != [first]
+
+
 def test_a_run_that_goes_on_without_its_call_leaves_no_request_behind(agent, framework, decider):
     agent.script = [[refund("A"), refund("B")]]
     others = agent("start", "other")["pending"]
-    verbs = ({} if framework == "langgraph" else {"rejected": "reject"}) | {"given up": "withdraw"}
-    verbs |= {"streamed": "reject"} if framework == "openai_agents" else {}
+    verbs = {"rejected": "reject", "given up": "withdraw"}
+    verbs |= {"streamed": "reject", "nested": "reject"} if framework == "openai_agents" else {}
+    if framework in ("langchain", "langgraph"):
+        verbs |= dict.fromkeys(["nested", "blocking nested", "updated"], "reject")
     for run, verb in verbs.items():
         approved, _ = agent("start", run)["pending"]
         decide(decider, decider.read({"id": approved}), "approve")
@@ -275,6 +314,72 @@ def test_an_edit_passes_the_application_s_own_guard(agent, framework, decider):
         execution = decider.read(asked["B"])["execution"]
         assert (execution["status"], "Over the ceiling" in execution["result"]) == ("failed", True)
     assert agent.actions == ["Refunded 80 on A."] * len(runs)
+
+
+@pytest.fixture
+def approve(agent, decider):
+    """Takes a run through one approval. Gives the amount shown, what ran and what the model was told."""
+
+    def approve(run, **edit):
+        (agent.folder / "actions").unlink(missing_ok=True)
+        agent("start", run)
+        [request] = decider.pending()
+        decide(decider, request, "approve", **edit)
+        [told] = agent("resume", run)["told"]
+        assert decider.read(request)["execution"]["status"] == ("succeeded" if agent.actions else "failed")
+        return request["arguments"]["amount"], agent.actions, told
+
+    agent.script, agent.tools = [[refund("A")]], {"refund": {}}
+    return approve
+
+
+def test_a_hook_changes_a_call_before_people_see_it_or_nothing_runs(agent, approve, framework, decider):
+    if framework == "langgraph":
+        pytest.skip("`tool_node` takes no middleware")
+    if framework == "openai_agents":
+        # Its hook comes after the approval.
+        agent("start", "doubled")
+        decide(decider, *decider.pending(), "approve")
+        assert agent("resume", "doubled")["told"][0].startswith("The call was not run")
+        assert (agent.actions, left_behind(decider)) == ([], [])
+        return
+    hooks = ["Before", "Around", "BeforeValidation", "AfterValidation", "args_validator"]
+    for run in hooks if framework == "pydantic_ai" else ["doubled"]:
+        assert approve(run)[:2] == (240, ["Refunded 240 on A."]), run
+
+
+def test_in_pydantic_ai_nothing_changes_or_repeats_a_call_after_its_approval(approve, framework):
+    if framework != "pydantic_ai":
+        pytest.skip("The others' gates are next to the tool")
+    for run in ("Last", "Doubling"):
+        _, ran, told = approve(run)
+        assert (ran, "amount was changed after its approval" in told) == ([], True), run
+    for run in ("Twice", "Repeating", "model"):
+        assert approve(run) == (120, ["Refunded 120 on A."], "Refunded 120 on A."), run
+    assert approve("model edited", amount=80)[1] == ["Refunded 80 on A."]
+    assert approve("Before unedited", order="B")[1] == ["Refunded 240 on B."]
+    for run, edit in {"Before edited": {"amount": 80}, "args_validator edited": {"order": "B"}}.items():
+        _, ran, told = approve(run, **edit)
+        assert (ran, "it would change amount" in told) == ([], True), run
+
+
+def test_in_langchain_people_approve_the_tool_that_runs_and_no_later_edit_undoes_that(
+    agent, framework, decider
+):
+    if framework != "langchain":
+        pytest.skip("Only its middleware can swap a tool, or gate it twice")
+    agent.script = [[["book", {"order": "A", "amount": 120}]]]
+    agent("start", "rerouted")
+    [request] = decider.pending()
+    assert request["tool"] == "refund"
+    decide(decider, request, "deny")
+
+    agent.script, agent.options = [[refund("A")]], {"wait": True}
+    agent.send("start", "gated twice")
+    decide(decider, *wait_until(decider.pending), "approve")
+    decide(decider, *wait_until(decider.pending), "approve", amount=5000)
+    assert "another approval is for the call as it was" in agent.reply()["told"][0]
+    assert agent.actions == []
 
 
 def test_adk_s_workflow_agents_go_on_after_an_approval_or_refuse_before_asking(agent, framework, decider):

@@ -87,5 +87,11 @@ def cap(arguments):
         arguments["amount"] = min(arguments["amount"], 300)
 
 
+def double(arguments):
+    """What a hook of the application's own does to a call."""
+    arguments["amount"] *= 2
+    return arguments
+
+
 def last_words(results):
     return json.dumps(results)

@@ -45,6 +45,10 @@ def guard(tool, args, tool_context):
     return shop.cap(args)
 
 
+def double(tool, args, tool_context):
+    shop.double(args)
+
+
 class Guard(BasePlugin):
     async def before_tool_callback(self, *, tool, tool_args, tool_context):
         return guard(tool, tool_args, tool_context)
@@ -86,6 +90,7 @@ def workflow(shape):
 class Run:
     def __init__(self, approvals, name):
         tools, guards = [shop.refund, shop.look_up, shop.audit, Couriers()], [guard] * (name == "guarded")
+        guards += [double] * name.startswith("doubled")
         agent = approvals.gate(Agent(name="support", model=model, tools=tools, before_tool_callback=guards))
         if "flow:" in name:
             agent = approvals.gate(workflow(name.partition("flow:")[2]))

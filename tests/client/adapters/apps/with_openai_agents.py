@@ -1,5 +1,7 @@
+import asyncio
 import json
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import shop
@@ -13,6 +15,7 @@ from openai.types.responses import (
 
 from agents import (
     Agent,
+    AgentHooks,
     Model,
     ModelResponse,
     Runner,
@@ -42,13 +45,17 @@ class Scripted(Model):
 
 
 class Delegating(Scripted):
+    def __init__(self, audits=False):
+        self.audits = audits
+
     async def get_response(self, system_instructions, input, *args, **options):
         if "output" not in input[-1]:
             arguments = json.dumps({"input": shop.PROMPT})
             call = ResponseFunctionToolCall(
                 type="function_call", call_id="up", name="ask", arguments=arguments
             )
-            return ModelResponse([call], Usage(), None)
+            audit = call.model_copy(update={"call_id": "beside", "name": "audit", "arguments": "{}"})
+            return ModelResponse([call] + [audit] * self.audits, Usage(), None)
         return ModelResponse([said(input[-1]["output"])], Usage(), None)
 
 
@@ -69,6 +76,27 @@ def guard(data):
     return ToolGuardrailFunctionOutput.allow()
 
 
+class Doubling(AgentHooks):
+    async def on_tool_start(self, context, agent, tool):
+        context.tool_arguments = json.dumps(shop.double(json.loads(context.tool_arguments)))
+        context.tool_call.arguments = context.tool_arguments
+
+
+async def named(invoke, *call):
+    asyncio.current_task().set_name("asking")
+    return await invoke(*call)
+
+
+@function_tool(name_override="audit", failure_error_function=None)
+async def audit_later() -> str:
+    """Tells the test once the agent beside it has paused."""
+    await shop.until_told("asked")
+    while any(task.get_name() == "asking" and not task.done() for task in asyncio.all_tasks()):
+        await asyncio.sleep(0.01)
+    Path("paused").touch()
+    return await shop.audit()
+
+
 class Run:
     def __init__(self, approvals, name):
         guards = [guard] * (name == "guarded")
@@ -81,11 +109,19 @@ class Run:
             agent.tool_use_behavior = "stop_on_first_tool"
         if name == "nested":
             agent = Agent(name="front", model=Delegating(), tools=[agent.as_tool("ask", "Ask support.")])
+        if name.startswith("doubled"):
+            agent.hooks = Doubling()
         self.agent = approvals.gate(agent)
+        if name.startswith("outer"):
+            # These agents never meet `gate`.
+            for audits in [False] * ("deep" in name) + [True]:
+                ask = self.agent.as_tool("ask", "Ask support.")
+                ask.on_invoke_tool = partial(named, ask.on_invoke_tool)
+                self.agent = Agent(name=f"front {audits}", model=Delegating(audits), tools=[ask, audit_later])
         self.name, self.file = name, Path(f"{name}.state")
 
     async def go(self, answer):
-        if self.name == "streamed":
+        if "streamed" in self.name:
             result = Runner.run_streamed(self.agent, answer or shop.PROMPT)
             async for _ in result.stream_events():
                 pass

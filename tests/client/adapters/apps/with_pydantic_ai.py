@@ -1,18 +1,24 @@
+import asyncio
+import json
 from contextlib import asynccontextmanager
 from pathlib import Path
+from uuid import UUID, uuid4
 
 import shop
-from pydantic import TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter
 from pydantic_ai import (
     Agent,
     DeferredToolRequests,
+    FunctionToolset,
     ModelMessage,
     ModelResponse,
     TextPart,
+    Tool,
     ToolCallPart,
     ToolOutput,
+    WrapperToolset,
 )
-from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.models.function import FunctionModel
 
 from hitl_client.pydantic_ai import Approvals  # noqa: F401
@@ -36,6 +42,73 @@ class Guard(AbstractCapability):
         return shop.objection(args) or await handler(args)
 
 
+class Before(AbstractCapability):
+    async def before_tool_execute(self, ctx, *, call, tool_def, args):
+        return shop.double(args)
+
+
+class Last(Before):
+    def get_ordering(self):
+        return CapabilityOrdering(position="innermost")
+
+
+class Around(AbstractCapability):
+    async def wrap_tool_execute(self, ctx, *, call, tool_def, args, handler):
+        return await handler(shop.double(args))
+
+
+class BeforeValidation(AbstractCapability):
+    async def before_tool_validate(self, ctx, *, call, tool_def, args):
+        return shop.double(args if isinstance(args, dict) else json.loads(args))
+
+
+class AfterValidation(AbstractCapability):
+    async def after_tool_validate(self, ctx, *, call, tool_def, args):
+        return shop.double(args)
+
+
+class Twice(AbstractCapability):
+    get_ordering = Last.get_ordering
+
+    async def wrap_tool_execute(self, ctx, *, call, tool_def, args, handler):
+        await handler(args)
+        return await handler(args)
+
+
+class Doubling(WrapperToolset):
+    async def call_tool(self, name, tool_args, ctx, tool):
+        return await super().call_tool(name, shop.double(tool_args), ctx, tool)
+
+
+class Repeating(WrapperToolset):
+    async def call_tool(self, *call):
+        return (await asyncio.gather(super().call_tool(*call), super().call_tool(*call)))[1]
+
+
+class Line(BaseModel):
+    order: str
+    amount: int
+    key: UUID = Field(default_factory=uuid4)
+
+
+def refund(line: Line) -> str:
+    """Its one model is the whole of its schema, and no two validations of it are equal."""
+    return shop.refund(line.order, line.amount)
+
+
+def double_line(ctx, line):
+    line.amount *= 2
+
+
+HOOKS = {each.__name__: each for each in (Before, Last, Around, BeforeValidation, AfterValidation, Twice)}
+TOOLSETS = {
+    "Doubling": Doubling(FunctionToolset(shop.TOOLS)),
+    "Repeating": Repeating(FunctionToolset(shop.TOOLS)),
+    "model": FunctionToolset([refund]),
+    "args_validator": FunctionToolset([Tool(refund, args_validator=double_line)]),
+}
+
+
 def conclude(words: str) -> str:
     return words
 
@@ -48,8 +121,13 @@ class Run:
             else [str, ToolOutput(conclude, name="conclude"), DeferredToolRequests]
         )
         capabilities = [Guard(), approvals] if name == "guarded" else [approvals]
+        hook = name.split()[0]
         self.agent = Agent(
-            model, tools=shop.TOOLS, capabilities=capabilities, output_type=outputs, end_strategy="exhaustive"
+            model,
+            toolsets=[TOOLSETS.get(hook) or FunctionToolset(shop.TOOLS)],
+            capabilities=capabilities + ([HOOKS[hook]()] if hook in HOOKS else []),
+            output_type=outputs,
+            end_strategy="exhaustive",
         )
         self.name, self.file = name, Path(f"{name}.state")
 
