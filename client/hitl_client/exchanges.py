@@ -121,6 +121,12 @@ class Exchanges:
         except ConsoleError as error:
             log_unrecorded(approval, error)
 
+    def record_skipped(self, approval: Approval, reason: str) -> Exchange[None]:
+        try:
+            yield from self.api.skip(approval.ticket.id, reason)
+        except ConsoleError as error:
+            log_unrecorded(approval, error)
+
 
 def why_given_up(error: BaseException) -> str:
     """For the people who decide the request, or already have."""

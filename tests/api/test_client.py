@@ -254,7 +254,7 @@ def test_arguments_that_cannot_be_those_approved_do_not_run(client, line, decide
     with pytest.raises(NotApproved, match="does not fit"):
         delete(names)
     assert ran == []
-    assert [request["execution"]["status"] for request in asker.everything("/requests")] == ["failed"] * 2
+    assert [request["execution"]["status"] for request in asker.everything("/requests")] == ["skipped"] * 2
 
 
 def test_when_can_skip_asking_and_a_broken_option_asks_at_high_risk(client, line, decider, asker):

@@ -230,7 +230,7 @@ def test_an_edit_that_cannot_be_applied_exactly_is_refused_with_its_cause(run, a
     with pytest.raises(NotApproved, match=cause) as refusal:
         run(hint, own, edit)
     [request] = asker.everything("/requests")
-    assert request["execution"] == {"status": "failed", "result": str(refusal.value)}
+    assert request["execution"] == {"status": "skipped", "result": str(refusal.value)}
 
 
 def test_fields_are_checked_together_and_one_with_a_serializer_can_be_left_alone(run):

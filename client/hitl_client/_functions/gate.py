@@ -112,7 +112,7 @@ class Gate:
             return self._call_with(self._edited(call, sent, approval.arguments)), approval
         except Unusable as error:
             message = f"The call was not run, as its arguments cannot be those approved: {error}."
-            yield from exchanges.record(approval, message, failed=True)
+            yield from exchanges.record_skipped(approval, message)
             raise NotApproved(message, "unusable_arguments", approval.ticket.id) from error
 
     def _shown_of(self, call: _Call) -> Json:
