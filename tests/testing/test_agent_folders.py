@@ -9,6 +9,7 @@ import pytest
 
 from hitl_console.base.values import digest
 from hitl_console.core import runs
+from hitl_console.griptape.agents.loading import load_agents
 from tests.support import commands
 from tests.support.engine import decide
 from tests.support.waiting import wait_for_request, wait_for_status
@@ -78,6 +79,15 @@ def sdk(tmp_path):
     """The environment in which a stand-in for OpenAI's `agents` is installed."""
     write(tmp_path / "installed", {"agents/__init__.py": "class Runner: ...\n"})
     return {"PYTHONPATH": str(tmp_path / "installed")}
+
+
+def test_a_missing_folder_is_an_error_only_if_it_was_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delenv("HITL_AGENTS", raising=False)
+    assert load_agents(["agents"]).errors == []
+    monkeypatch.setenv("HITL_AGENTS", "agents")
+    assert "There is no folder" in load_agents(["agents"]).errors[0]
 
 
 @pytest.mark.long

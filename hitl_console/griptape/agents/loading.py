@@ -32,7 +32,11 @@ class Loaded:
 
 
 def load_agents(sources: Iterable[str]) -> Loaded:
-    errors = import_sources(sources, defaults.importing)
+    # A console may serve only agents that run elsewhere, so the folder may be missing unless it was named.
+    is_optional = not (os.environ.get("HITL_AGENTS") or Path("agents").exists())
+    errors = import_sources(
+        (each for each in sources if not (each == "agents" and is_optional)), defaults.importing
+    )
     by_name = defaultdict(list)
     for registration in registrations.values():
         by_name[registration.name.lower()].append(registration)
