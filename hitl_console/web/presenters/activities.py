@@ -71,7 +71,7 @@ class RuleIndex:
         candidates = sorted(
             (rule for name in names for rule in self._named.get(name, ())), key=lambda r: r.pk
         )
-        return [rule for rule in candidates if policy.covers(rule, agent, tool, activity)]
+        return [rule for rule in candidates if rule.session or policy.covers(rule, agent, tool, activity)]
 
 
 def describe_activity(
@@ -99,9 +99,9 @@ class _Covering:
     def __init__(self, gate: dict[str, Any] | None, rules: list[Rule]) -> None:
         self._gate = gate or {}
         self._when = False if gate is None else gate.get("when", True)
-        self._standing = [rule for rule in rules if rule.run_id]
+        self._standing = [rule for rule in rules if rule.is_standing]
         self._routes = [rule for rule in rules if rule.effect == Effect.ROUTE]
-        self._rules = [rule for rule in rules if not rule.run_id and rule.effect != Effect.ROUTE]
+        self._rules = [rule for rule in rules if not rule.is_standing and rule.effect != Effect.ROUTE]
         self._always_required = [rule for rule in self._having(Effect.REQUIRE) if not rule.condition]
         self._terms = policy.Verdict(self._always_required).tighten(_fixed_terms(self._gate))
 
@@ -143,9 +143,12 @@ class _Covering:
         unless = "unless the call is high risk or takes several approvals" if may_tighten else ""
         for rule in self._having(Effect.ALLOW):
             yield Case(ALLOWED, [rule], proviso=unless)
-        if count := len({rule.run_id for rule in self._standing}):
-            where = f"in {count:,} run{'s' * (count != 1)} with a standing approval"
-            yield Case(ALLOWED, proviso=", ".join(filter(None, [where, unless])))
+        runs = {rule.run_id for rule in self._standing if rule.run_id}
+        sessions = {rule.session for rule in self._standing if rule.session}
+        for count, noun in ((len(runs), "run"), (len(sessions), "coding session")):
+            if count:
+                where = f"in {count:,} {noun}{'s' * (count != 1)} with a standing approval"
+                yield Case(ALLOWED, proviso=", ".join(filter(None, [where, unless])))
 
     def _having(self, effect: str) -> list[Rule]:
         """Those with no condition come first, as they make the others moot."""

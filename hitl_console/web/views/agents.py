@@ -23,7 +23,9 @@ from hitl_console.web.presenters.suggestions import sees_every_agent
 @page()
 def agents(request: HttpRequest, actor: Actor) -> HttpResponse:
     workers = list(catalogue.live_workers())
-    standing = Q(pk__in=visible_rules(actor).filter(run__status__in=ACTIVE).values("pk"))
+    standing = Q(
+        pk__in=visible_rules(actor).filter(Q(run__status__in=ACTIVE) | Q(session__isnull=False)).values("pk")
+    )
     in_force = Rule.objects.filter(LASTING | standing, enabled=True).order_by("pk")
     enabled = list(in_force.annotate(run_agent=F("run__agent")))
     pauses, listed = {pause.name: pause for pause in Pause.objects.all()}, []
