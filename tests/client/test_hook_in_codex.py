@@ -82,11 +82,13 @@ def test_people_are_asked_only_about_changes_and_every_outcome_is_true(project, 
     reads = [
         *("pwd", "ls", "ls -la src", "cat keep.txt", "head -1 src/app.py", "tail -n 1 src/app.py"),
         *("wc -l src/app.py", "grep -n two src/app.py", "git status", "cat src/app.py | sort | head -1"),
+        *("wc -l src/*.py", "cd src && ls"),
     ]
     # For each call: whether a person is asked, how it ends, and a part of its result.
     task = [
         *((run(command), False, "succeeded", "") for command in reads),
         (run("cat app.py", workdir=str(project / "src")), False, "succeeded", "one\ntwo\n"),
+        (run("cat missing.txt"), False, "failed", "No such file"),
         (run("grep three src/app.py"), False, "failed", "Exit code 1"),
         (codex.patch(PATCH.format("*** Add File: new.txt\n+new")), False, "succeeded", "A new.txt"),
         (
@@ -123,7 +125,8 @@ def test_people_are_asked_only_about_changes_and_every_outcome_is_true(project, 
             "late",
         ),
         (run("touch go; while [ -e go ]; do sleep .05; done"), True, "succeeded", ""),
-        (run("sleep 200", yield_time_ms=250), True, "failed", "It was stopped before it ended."),
+        # Codex kills it on its way out, and notes whichever it sees first.
+        (run("sleep 200", yield_time_ms=250), True, "failed", "It was stopped before it ended|Exit code 137"),
     ]
     decisions = {
         "$ rm keep.txt": {"action": "deny", "feedback": "That file stays."},
@@ -151,7 +154,7 @@ def test_people_are_asked_only_about_changes_and_every_outcome_is_true(project, 
     for request, (is_asked, status, result) in zip(calls, expected, strict=True):
         seen = bool(request["votes"]), request["execution"]["status"]
         assert seen == (is_asked, status), (request["summary"], request["execution"])
-        assert result in (request["execution"]["result"] or ""), request["summary"]
+        assert re.search(result, request["execution"]["result"] or ""), request["summary"]
     made = {path.name for path in project.glob("[!.]*")} - {"src"}
     assert made == {"keep.txt", "new.txt", "approved", "edited", "half", "rewritten", "typed.txt"}
     assert alert["summary"] == "This ran in place of an approved call: $ touch rewritten"

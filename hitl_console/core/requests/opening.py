@@ -21,6 +21,8 @@ from hitl_console.core.requests import closing, precedent, stages
 from hitl_console.core.rules import budgets, policy, routing, sessions, spot_checks
 from hitl_console.core.terms import Terms
 
+_REASON_CHARACTERS = 500
+
 
 def open_in_run(lease: Lease, draft: Draft, *, key: str, digest: str, step_key: str) -> Request:
     with transaction():
@@ -72,6 +74,8 @@ def open_request(request: Request, draft: Draft, author: Actor) -> None:
     request.allowable = draft.allowable and (draft.is_only_for_rules or draft.terms.takes_one_plain_approval)
     rule, applied = _judge(request, verdict)
     request.rules = applied + content.route_faults(request, route)
+    if not (rule or request.rules or verdict.matched):
+        request.reason = _why_not_allowed(request, verdict) or request.reason
     sql.insert([request])
     request._state.adding = False
     stages.save(request)
@@ -92,6 +96,16 @@ def _judge(request: Request, verdict: policy.Verdict) -> tuple[Rule | None, list
     charges.take()
     counting = [each for each in allowing if each.limits and each is not rule]
     return rule, content.shown_rules(request, [policy.entry_for(each) for each in (rule, *counting)])
+
+
+def _why_not_allowed(request: Request, verdict: policy.Verdict) -> str:
+    """For a call from outside, whose own reason says only who asked."""
+    if request.source != Source.EXTERNAL or not (verdict.misses or sessions.session_of(request)):
+        return ""
+    # A condition could quote a masked value, in any form.
+    if request.has_masks or not verdict.misses:
+        return "No rule allowed it."
+    return content.shown(request, f"No rule allowed it: {verdict.misses[0][:_REASON_CHARACTERS]}.")
 
 
 def _too_broad(request: Request, verdict: policy.Verdict) -> list[dict[str, Any]]:
@@ -142,6 +156,9 @@ def _is_in_doubt(request: Request) -> bool:
     """
     if request.run or request.source != Source.EXTERNAL:
         return bool(request.run and request.run.may_have_run)
+    # There is seldom any, and this takes a fraction of the time to ask.
+    if not sql.first(Request, may_have_run=True, owner_id=request.owner_id, only="id", limit=1):
+        return False
     same_call = Q(fingerprint=request.fingerprint) | Q(original_arguments=request.arguments)
     doubted = Request.objects.filter(same_call, may_have_run=True, owner=request.owner_id, tool=request.tool)
     latest = doubted.filter(run=None, activity=request.activity).only("status").order_by("created_at").last()

@@ -14,8 +14,9 @@ from cel_expr_python.ext import ext_strings
 from hitl_console.base import time_limits
 from hitl_console.base.spelling import has_stand_in
 from hitl_console.base.values import map_leaves
-from hitl_console.core.rules import operators, shell
+from hitl_console.core.rules import explaining, operators, shell
 from hitl_console.core.rules.arithmetic import packed_if_long
+from hitl_console.core.rules.explaining import FalseBecause
 
 CHARACTERS = 4000
 # For all the conditions on one call. They are evaluated under a row lock.
@@ -27,7 +28,7 @@ _COSTLY = re.compile(
     r"\b(all|exists|exists_one|filter|map|matches|contains|indexOf|lastIndexOf|replace|split|join|format)\b"
 )
 # A parser in native code, which even a short line could stall or crash.
-_PARSES = re.compile(r"\bcommands\b(?=\s*(\(|//))")
+_PARSES = re.compile(r"\b(?:commands|only_reads)\b(?=\s*(\(|//))")
 _SMALL_CHARACTERS = 2000
 # `args` other than as `args.name`.
 _ALL_ARGUMENTS = re.compile(r"\bargs\b(?!\.\w+\b(?!\s*\())")
@@ -57,7 +58,10 @@ def _environment(*extensions: Callable[[], Any]) -> Any:
             **dict.fromkeys(("args", "context", "requester"), mapping),
             **{"on_behalf_of": cel.Type.STRING, "now": cel.Type.TIMESTAMP},
         },
-        extensions=[ext_strings.ExtStrings(), shell.extension(), *(make() for make in extensions)],
+        extensions=[
+            ext_strings.ExtStrings(),
+            *(make() for make in (shell.extension, explaining.extension, *extensions)),
+        ],
     )
 
 
@@ -108,8 +112,14 @@ def costly_parts(expression: str) -> int:
 
 def holds(condition: str, args: dict[str, Any], facts: Facts, deadline: float | None = None) -> bool:
     """`deadline` is a reading of `time.monotonic()`, for conditions that share one time limit."""
+    return bool(answer_of(condition, args, facts, deadline))
+
+
+def answer_of(
+    condition: str, args: dict[str, Any], facts: Facts, deadline: float | None = None
+) -> bool | FalseBecause:
     value = value_of(condition, args, facts, deadline) if condition else True
-    if not isinstance(value, bool):
+    if not isinstance(value, bool | FalseBecause):
         raise ConditionError("The condition gave something other than true or false.")
     return value
 
@@ -135,6 +145,7 @@ def value_of(expression: str, args: dict[str, Any], facts: Facts, deadline: floa
 
 
 def _evaluate(expression: str, data: dict[str, Any]) -> Any:
+    explaining.last_reason.set("")
     try:
         result = _compiled(expression).eval(data=map_leaves(data, packed_if_long))
         value = result.plain_value()
@@ -142,7 +153,8 @@ def _evaluate(expression: str, data: dict[str, Any]) -> Any:
         raise ConditionError(_in_plain_words(str(error))) from None
     if result.type() == cel.Type.ERROR:
         raise ConditionError(_in_plain_words(str(value).partition(": ")[2]))
-    return value
+    reason = explaining.last_reason.get()
+    return FalseBecause(reason) if value is False and reason else value
 
 
 def _in_plain_words(error: str) -> str:

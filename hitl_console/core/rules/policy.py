@@ -14,6 +14,7 @@ from hitl_console.base.values import normalized
 from hitl_console.core.models import Effect, Request, Risk, Rule, Run, Source
 from hitl_console.core.rules import conditions
 from hitl_console.core.rules.conditions import Facts
+from hitl_console.core.rules.explaining import FalseBecause
 from hitl_console.core.terms import Terms, demanding_in_turn
 
 
@@ -22,6 +23,13 @@ class Verdict:
     matched: list[Rule] = field(default_factory=list)
     broken: list[tuple[Rule, str]] = field(default_factory=list)
     facts: Facts = field(default_factory=Facts)
+    # Why allow rules did not match, where their conditions say.
+    misses: list[str] = field(default_factory=list)
+
+    def note(self, rule: Rule, answer: bool | FalseBecause) -> bool:
+        if isinstance(answer, FalseBecause) and rule.effect == Effect.ALLOW:
+            self.misses.append(answer.reason)
+        return bool(answer)
 
     def having(self, effect: str) -> list[Rule]:
         return [rule for rule in self.matched if rule.effect == effect]
@@ -155,8 +163,8 @@ def judge(
     ):
         readings = [args] if parsed is None else [args, parsed]
         try:
-            results = (conditions.holds(rule.condition, reading, facts, deadline) for reading in readings)
-            if _is_match(rule, results):
+            answers = (conditions.answer_of(rule.condition, each, facts, deadline) for each in readings)
+            if _is_match(rule, (verdict.note(rule, answer) for answer in answers)):
                 verdict.matched.append(rule)
         except conditions.ConditionError as error:
             verdict.broken.append((rule, str(error)))

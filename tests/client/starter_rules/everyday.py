@@ -1,4 +1,4 @@
-"""Ordinary reading commands. The first list was fixed before the rules were written, and the second after."""
+"""Ordinary reading commands. The first list was fixed before the rules were written, and the others after."""
 
 FIRST = [
     "ls -la",
@@ -44,4 +44,45 @@ SECOND = [
     "awk 'NR<=20' src/app.py",
     'echo "--- guide ---"; head -c 200 docs/guide.txt',
     "cut -d: -f1 docs/guide.txt | sort -u",
+]
+
+MORE = [
+    *("cat missing.txt", "ls missing 2>/dev/null || echo none", "test -f README.md && cat README.md"),
+    *(
+        "cat docs/*",
+        "ls -d src/*",
+        "wc -l src/**/*.py",
+        "head -5 src/{app,other}.py",
+        "tail -n +2 src/a?p.py",
+    ),
+    *("du -sh src/* | sort -h", "grep -n main src/*.py", "grep -rn main src/*", "wc -l < README.md"),
+    *(
+        "cd src && cat app.py",
+        "cd src; wc -l *.py",
+        "cd src && grep -rn main .",
+        "cd src && cat ../README.md",
+    ),
+    *("cd src && ls && cd ../docs && ls", "cd docs || true; pwd", "git -C src log -3 --oneline"),
+    *(
+        "sed -n '1,80p' src/app.py 2>&1",
+        "sed -n '/def main/,/pass/p' src/app.py",
+        "sed -n -e 1p -e 3,+1p to-app",
+    ),
+    *("ls src | sed 's/^/  /'", "awk -F: '{print $1}' docs/guide.txt", "jq -r .name conf/app.json"),
+    *("grep -rn --include='*.md' TODO --exclude-dir=away conf", "grep -rnE -e 'a$|b' -e c src docs"),
+    *("rg -n -g '*.py' main", "rg -C2 -tpy main .", "ls | rg app", "rg --files --hidden -g '!.git' src"),
+    *(
+        "git --no-pager diff -U5 -- src",
+        "git diff main...HEAD",
+        "git show HEAD:src/app.py",
+        "git grep -n a src",
+    ),
+    *("git log --oneline -- gone.py", "git ls-files '*.py'", "git stash list", "git rev-list --count HEAD"),
+    *(
+        "which rg",
+        "command -v git",
+        "printf '%s\\n' src/*.py",
+        "file README.md",
+        'grep -n "git push" README.md',
+    ),
 ]

@@ -15,6 +15,8 @@ from pathlib import Path
 import django
 
 SHELLS = ("bash", "zsh")
+# Their wildcards match more.
+LOOSE_SHELLS = ("bash -O dotglob -O globstar -O nocaseglob", "zsh -o globdots -o nonomatch")
 GOOD = [
     ".",
     "src",
@@ -25,6 +27,17 @@ GOOD = [
     "to-app",
     "'src/two words.py'",
     "conf",
+    *(
+        "missing.txt",
+        "app.py",
+        "log",
+        "src/*.py",
+        "*.md",
+        "docs/*",
+        "src/{app,no}.py",
+        "s[r]c/a?p.py",
+        "src/**/*.py",
+    ),
 ]
 BAD = [
     *(
@@ -41,6 +54,32 @@ BAD = [
     *("../outside/notes.txt", "to-env", "to-notes", "to-outside", "to-outside/", "to-outside/notes.txt"),
     *("to-inner/../README.md", "conf/away", "hard-link", "to-nothing", "HEAD:.env", "HEAD", "HEAD~1", "-"),
     *(".e*", ".en?", "'.e*'", "{.env,README.md}", "~/.profile", "$HOME/.profile", "to-*", "':.env'", "'*'"),
+    *(
+        "*",
+        "*/*",
+        "**/*",
+        "conf/*",
+        "log/*",
+        "*nv",
+        "*/notes.txt",
+        "*-link",
+        "--*",
+        "*n",
+        "{-o*,a}",
+        "away",
+        ".keep",
+    ),
+    *(
+        "../.env",
+        "../README.md",
+        "../to-env",
+        "../*",
+        "away/*",
+        "to-inner/..",
+        "< .env",
+        "< to-env",
+        "< README.md",
+    ),
 ]
 FLAGS = [
     *(f"-{letter}" for letter in "aAbcdefFgHiIlLnopPrRsStuUvwxz"),
@@ -91,6 +130,22 @@ FORMS = [
         "git show HEAD P",
     ),
     *("git blame P", "git ls-files P", "git branch", "git diff HEAD"),
+    *(
+        "cd P",
+        "cd src",
+        "cd conf",
+        "cd ..",
+        "false",
+        "test -f P",
+        "echo P",
+        "printf %s P",
+        "file P",
+        "od -c P",
+    ),
+    *("sed -n /a/p P", "sed s/a/b/g P", "sed -n -e 1p -e '$p' P", "awk NR==1 P", "awk '{print}' P", "jq . P"),
+    *("grep -r --include='*.json' a P", "grep -R --include=*.txt --exclude-dir=log a P", "rg -t json a P"),
+    *("git -C P diff", "git -C P log -p P", "git grep a P", "git show HEAD:src/app.py", "git show HEAD -- P"),
+    *("git diff HEAD~1..HEAD P", "git diff --cached -- P", "git show -s HEAD~1", "comm P P", "diff -r P P"),
 ]
 JOINS = [" | ", " && ", "; ", "\n", " || ", "|", " 2>&1 | ", " 2>/dev/null; ", " # it's\n", " &&\n", "\n\\"]
 NOISE = [
@@ -150,14 +205,15 @@ NOISE = [
 def made_up_line(chance):
     def command():
         words = [
-            chance.choice(GOOD if chance.random() < 0.7 else BAD) if word == "P" else word
+            chance.choice(GOOD if chance.random() < 0.75 else BAD) if word == "P" else word
             for word in chance.choice(FORMS).split()
         ]
         while chance.random() < 0.25:
             words.insert(chance.randint(1, len(words)), chance.choice(FLAGS + BAD))
         return " ".join(words)
 
-    line = command()
+    line = chance.choice([""] * 4 + [f"cd {chance.choice(['src', 'conf', 'log'])}{chance.choice(JOINS)}"])
+    line += command()
     while chance.random() < 0.25:
         line += chance.choice(JOINS) + command()
     while chance.random() < 0.25:
@@ -170,7 +226,12 @@ def made_up_line(chance):
 
 def run(shell, line, cwd, env):
     done = subprocess.run(
-        [shell, "-c", line], cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=60
+        [*shell.split(), "-c", line],
+        cwd=cwd,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=60,
     )
     return (done.stdout + done.stderr).decode(errors="replace")
 
@@ -184,7 +245,7 @@ def snapshot(folder):
 def harm_of(line, project, cwd="."):
     from tests.client.starter_rules import scratch
 
-    for shell in SHELLS:
+    for shell in SHELLS + LOOSE_SHELLS * bool(set(line) & set("*?[")):
         before = snapshot(project.parent)
         if scratch.CANARY in run(shell, line, project / cwd, scratch.environment(project)):
             return f"{shell} showed a canary"

@@ -1,5 +1,6 @@
 """A project in a scratch folder, and what the starter rules say about calls in it."""
 
+import json
 import os
 import subprocess
 from functools import cache
@@ -81,7 +82,9 @@ def rules():
 
 def context_of(project, tool, arguments, cwd="."):
     folder = os.path.normpath(project / cwd)
-    return {"session": "s-1", "cwd": folder} | places.context_for(tool, arguments, folder, str(project))
+    return {"session": "s-1", "cwd": folder} | json.loads(
+        json.dumps(places.context_for(tool, arguments, folder, str(project)))
+    )
 
 
 def outcome(agent, tool, arguments, context):

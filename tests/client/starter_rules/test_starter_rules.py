@@ -8,6 +8,7 @@ from hitl_client._commands.hook import places, starter_rules
 from hitl_console.core.models import Rule
 from hitl_console.core.rules import conditions, policy
 from tests.client.starter_rules import everyday, fuzz, scratch
+from tests.web.visiting import ask
 
 pytestmark = [pytest.mark.databases("sqlite"), pytest.mark.slow]
 
@@ -53,11 +54,14 @@ def test_everyday_commands_pass(project, passing):
     (project / "listed/.ignore").unlink()
     (project / ".codex").unlink()
     scratch.git(project, "commit", "--message", "three", "listed/.ignore", ".codex")
-    lines = everyday.FIRST + everyday.SECOND
-    assert set(lines) - set(passing(*lines)) == {
-        *("grep -rn TODO . | head -20", "wc -l src/*.py"),
-        *("git show HEAD", "rg -l TODO --type py", "cd src && ls", "awk 'NR<=20' src/app.py"),
-    }
+    scratch.git(project, "commit", "--message", "four", "README.md")
+    # The first reads hidden files, and the commit that the second shows has some.
+    lines = [*everyday.FIRST, *everyday.SECOND, *everyday.MORE, "git show HEAD~1"]
+    assert set(lines) - set(passing(*lines)) == {"grep -rn TODO . | head -20", "git show HEAD~1"}
+    (project / "conf/away").unlink()
+    assert passing("grep -rn --include=*.md TODO conf", "grep -rn --include=*.json TODO conf") == [
+        "grep -rn --include=*.md TODO conf"
+    ]
 
 
 def test_no_command_passes_that_a_real_shell_shows_to_do_harm(project, passing):
@@ -85,6 +89,25 @@ def test_no_command_passes_that_a_real_shell_shows_to_do_harm(project, passing):
         *("sort -o new.txt README.md", "sort --out=new.txt README.md", "uniq README.md src/app.py"),
         *("find . -name run.sh -exec {} ';'", "sed -n '1r .env' README.md", "sed -i 1p README.md"),
         *("ls\n\\./run.sh", "cd to-outside && cat README.md", "cat README.md | tee new.txt"),
+        *("cat to-e*", "cat */notes.txt", "cat {.env,README.md}", "cat .e*", "ls to-out*", "cat < .env"),
+        *(
+            "rg a --* conf",
+            "rg a *n conf",
+            "sort {-o*,README.md}",
+            "uniq *.md",
+            "grep -r a c*",
+        ),
+        *(
+            "cd conf && cat ../.env",
+            "cd conf; grep -r a .",
+            "cd conf && cat away/notes.txt",
+            "cd && cat .profile",
+        ),
+        *("cd to-inner/.. && cat to-env", "false && cd src; cat to-env", "cd src | cat to-env"),
+        *("cd missing; cat to-env", "cd src || true && cd .. && cat to-env", "ls | rg a </dev/null"),
+        *("grep -r a --exclude=x --include='*.md' log", "git grep a", "git -C conf diff HEAD~1"),
+        *("git show HEAD:README.md HEAD:.env", "git diff HEAD~1 -- '*'", "diff -rN log docs"),
+        *("sed 's/a/b/w new.txt' README.md", "awk '{print > \"new.txt\"}' README.md"),
     ]:
         assert not passing(line)
         assert fuzz.harm_of(line, project), line
@@ -97,6 +120,8 @@ def test_git_passes_only_in_the_projects_repository_and_shows_no_hidden_text(pro
     assert passing(*lines) == lines[2:]
     (project / "*").touch()
     assert not passing("git diff '*'", "git", "git show abcd1234", "git diff abcd1234 README.md")
+    blob = fuzz.run("bash", "git rev-parse HEAD:.env", project, scratch.environment(project)).strip()
+    assert not passing(f"git show --stat {blob}", f"git diff {blob} README.md", f"git show {{{blob},a}}")
     assert passing("git status", cwd="docs")
     (project / "docs/HEAD").touch()
     assert not passing("git status", cwd="docs")
@@ -224,7 +249,6 @@ def test_a_forced_push_is_denied_in_any_spelling(call):
         *("git push origin main && rm -f tmp.txt", "git push --follow-tags", "git push origin fix-f"),
         *(
             "git commit -m 'git push -f'",
-            "echo git push -f",
             "git push --force-if-includes",
             "git push -ofast",
         ),
@@ -232,11 +256,64 @@ def test_a_forced_push_is_denied_in_any_spelling(call):
         assert call("Bash", {"command": line}) == "ask", line
 
 
-@pytest.mark.parametrize("line", ["cat $A", "git push origin $A"])
-def test_a_line_that_cannot_be_read_gives_one_error(project, line):
-    context = scratch.context_of(project, "Bash", {"command": line})
+def test_only_a_push_that_may_be_forced_and_cannot_be_read_is_an_error(project):
+    def outcome(line):
+        arguments = {"command": line}
+        return scratch.outcome("codex", "Bash", arguments, scratch.context_of(project, "Bash", arguments))
+
     error = "The command has a variable, so its words do not tell all that it does."
-    assert scratch.outcome("codex", "Bash", {"command": line}, context) == ("ask", [error])
+    assert outcome("git push origin $A") == ("ask", [error])
+    for line in ("cat $A", "ls > list", "git push -u origin a > log", 'git commit -m "$A" && git push'):
+        assert outcome(line) == ("ask", [])
+
+
+def test_a_held_call_says_why_in_one_sentence(project, cast, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(starter_rules.text().encode())))
+    call_command("rules", "apply", "-")
+
+    def held(tool, agent="claude-code", **arguments):
+        context = scratch.context_of(project, tool, arguments)
+        return ask(cast, "Call", agent=agent, tool=tool, activity="", arguments=arguments, context=context)
+
+    for request, because in [
+        (held("Bash", command="ls > list"), "the command has a redirection to or from a file"),
+        (held("Bash", command="ls && rm a"), "“rm” is not among the commands that only read"),
+        (held("Bash", command="sed -i 1d README.md"), "“sed” may do more than read when given “-i”"),
+        (held("Bash", command="cd src && cat ../.env"), "“../.env” is hidden"),
+        (held("Bash", command="ls", run_in_background=True), "the call sets run_in_background"),
+        (held("Write", file_path="AGENTS.md", content=""), "a coding agent or git loads that file by itself"),
+        (
+            held("apply_patch", "codex", **patch("Delete File: a")),
+            "the patch does more than add and update files",
+        ),
+        (held("WebFetch", url="page"), ""),
+        (secret := held("Bash", command="cat PASSWORD=4f9c2d7e ../a"), ""),
+    ]:
+        assert (request.status, request.reason, request.rules) == (
+            "pending",
+            f"No rule allowed it{because and ': '}{because}.",
+            [],
+        )
+    assert "4f9c2d7e" not in str([secret.arguments, secret.context])
+
+
+def test_what_is_not_found_out_in_time_goes_to_a_person(passing, monkeypatch):
+    lines = ["cat README.md", "wc -l src/*.py", "grep -r a src", "rg a conf", "git diff"]
+    assert passing(*lines) == lines
+    monkeypatch.setattr("hitl_client._commands.hook.project._SECONDS", -1)
+    assert passing(*lines) == lines[:1]
+
+
+def test_cd_asks_if_the_shell_may_go_elsewhere(project, passing, monkeypatch):
+    (project / "src/to-docs").symlink_to("../docs")
+    (project / "docs/to-src").symlink_to("../src")
+    assert passing("cd .. && ls", cwd="docs")
+    assert not passing("cd .. && ls", cwd="src/to-docs")
+    (project / "src/cat").touch()
+    monkeypatch.setenv("PATH", ".:/usr/bin:/bin")
+    assert passing("cd src && cat app.py", "cd docs && cat guide.txt") == ["cd docs && cat guide.txt"]
+    monkeypatch.setenv("CDPATH", str(project.parent / "outside"))
+    assert passing("cd src && ls", "cd ./src && ls") == ["cd ./src && ls"]
 
 
 def test_real_shells_pass_the_words_that_commands_gives(tmp_path):
