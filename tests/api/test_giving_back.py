@@ -7,6 +7,8 @@ import httpx
 import pytest
 
 from hitl_client import AsyncClient, Client, Unreachable
+from hitl_console.accounts.actors import SHELL
+from hitl_console.core import pausing
 from hitl_console.core.history import erasure
 from hitl_console.core.models import Action, Rejoining
 from hitl_console.core.outside import reports
@@ -50,6 +52,30 @@ def test_only_its_own_claim_takes_a_start_back_and_the_approval_then_serves_once
     assert state(asker.act(request, "release", claim=THIRD)) == "succeeded"
     assert refusal(asker.act(request, "finish", status="skipped")) == (409, "already_finished")
     assert not Rejoining.objects.exists()
+
+
+def test_a_request_with_a_claim_is_started_at_once_and_only_for_that_claim(asker, admin, decider):
+    def ask(key):
+        body = {"agent": "shop", "tool": "refund", "arguments": {"b": 1.0, "a": 2}, "claim": MINE}
+        return asker.post("/requests", json=body, headers={"Idempotency-Key": key})
+
+    held = ask("held").json()
+    decider.decide(held, "approve")
+    assert ask("held").json()["execution"]["status"] == "not_started"
+    asker.act(held, "start", claim=OTHER)
+    assert refusal(ask("held")) == (409, "already_started")
+
+    admin.rule(effect="allow")
+    started = ask("allowed").json()
+    assert started["execution"]["status"] == "running"
+    assert ask("allowed").json() == asker.read(started) == started
+    assert refusal(asker.act(started, "start", claim=OTHER)) == (409, "already_started")
+    assert len(admin.everything("/audit", kind="action.started")) == 2
+    assert state(asker.act(started, "release", claim=MINE)) == "not_started"
+    assert ask("allowed").json()["execution"]["status"] == "not_started"
+
+    pausing.pause(actor=SHELL, agent="shop")
+    assert ask("paused").json()["execution"]["status"] == "not_started"
 
 
 @on_sqlite

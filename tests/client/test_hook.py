@@ -24,6 +24,7 @@ from hitl_console.web.rendering.diffs import is_unified
 from tests.api.calls import Caller
 from tests.support.stack import ROOT
 from tests.support.waiting import wait_until
+from tests.web.visiting import visitor, words
 
 pytestmark = [pytest.mark.databases("sqlite"), pytest.mark.slow]
 
@@ -397,7 +398,7 @@ def test_it_sends_its_context_removes_old_files_and_loads_little(hook, tmp_path)
         (folder / name).touch()
     os.utime(folder / "old.json", (0, 0))
     code = (
-        "import sys; from hitl_client._commands.main import main; main();"
+        "import os, sys; from hitl_client._commands.main import main; os._exit = int; main();"
         "print(*(name for name, module in sys.modules.items() if module), file=sys.stderr)"
     )
 
@@ -479,6 +480,37 @@ def test_calls_with_no_real_result_are_closed_with_what_is_known(hook, admin, tm
     assert kept_files(tmp_path) == []
     clock.offset += timedelta(hours=2)
     assert reports.ask_about_unreported() == 0
+
+
+def test_the_end_of_a_session_ends_its_standing_approvals(hook, admin, cast):
+    for session in ("s-1", "s-2"):
+        process = hook("codex", event("codex", session_id=session))
+        decide(admin, "approve", for_session="tool")
+        reply_of(process)
+    reply_of(hook("codex", event("codex", "Stop")))
+    assert "Allowed in 2 coding sessions with a standing approval" in words(
+        visitor(cast, "olive").get("/agents/")
+    )
+    assert "standing approval" not in words(visitor(cast, "rita").get("/agents/"))
+    reply_of(hook("codex", event("codex", "SessionEnd")))
+    assert reply_of(hook("codex", event("codex", session_id="s-2"))) == {}
+    hook("codex", event("codex"))
+    assert asked(admin)["context"]["session"] == "s-1"
+
+
+def test_a_call_whose_hook_is_killed_before_its_reply_is_known_not_to_have_run(hook, admin, bare_stack):
+    admin.rule(effect="allow")
+    hook.away.listen()
+    process = hook("codex", event("codex"), HITL_BASE_URL=f"http://127.0.0.1:{hook.away.getsockname()[1]}")
+    with hook.away.accept()[0] as near, socket.create_connection(("127.0.0.1", bare_stack.port)) as far:
+        far.sendall(near.recv(1 << 16))
+        assert far.recv(100).startswith(b"HTTP/1.1 201")
+        process.kill()
+        process.wait()
+    [request] = admin.everything("/requests")
+    assert request["execution"]["status"] == "running", "An allowed call takes one round trip."
+    reply_of(hook("codex", event("codex", "Interrupt")))
+    assert [each["execution"]["status"] for each in admin.everything("/requests")] == ["skipped"]
 
 
 def test_a_host_that_stops_listening_has_its_request_withdrawn(hook):

@@ -29,7 +29,10 @@ class Routes:
             self.changed.notify_all()
             match method, path:
                 case "POST", ["api", "v1", "requests"]:
-                    return 201, self._create(body, key)._reply()
+                    request = self._create(body, key)
+                    if body.get("claim") and request.execution == "running":
+                        request._start(body["claim"])
+                    return 201, request._reply()
                 case "GET", ["api", "v1", "requests", request_id]:
                     self._wait(self._find(request_id), wait)
                 case "POST", ["api", "v1", "requests", request_id, "start"]:
@@ -61,7 +64,10 @@ class Routes:
                     422, "idempotency_key_reused", "This key was already used for a different call."
                 )
             return request
-        request = (self._to_rejoin(body) if body.get("rejoin") else None) or self._open(body)
+        earlier = self._to_rejoin(body) if body.get("rejoin") else None
+        request = earlier or self._open(body)
+        if body.get("claim") and not earlier and request._is_unused():
+            request._start(body["claim"])
         if key:
             self._keys[key] = body, request
         return request

@@ -10,6 +10,7 @@ from uuid import UUID
 from django.http import HttpResponse
 from pydantic import Field
 
+from hitl_console.accounts.actors import Actor
 from hitl_console.api.common.auth import ApiRequest
 from hitl_console.api.common.idempotency import IdempotencyKey, create_idempotently
 from hitl_console.api.common.inputs import Input, Seconds, duration, example
@@ -22,7 +23,7 @@ from hitl_console.api.routes.requests import (
     serialize_request,
 )
 from hitl_console.base.errors import Invalid, invalid_field
-from hitl_console.core import evidence, models
+from hitl_console.core import evidence, models, restores
 from hitl_console.core.outside import askers, asking, claims, reports
 from hitl_console.core.terms import declared_terms
 
@@ -37,6 +38,7 @@ _ONLY_FOR_APPROVALS = (
     "left_out",
     "rejoin",
     "needs_named_rule",
+    "claim",
 )
 
 
@@ -96,6 +98,12 @@ class NewRequest(Input):
     rejoin: bool | None = Field(
         None, description="Give back the request of the same call, unless `start` has told you its outcome."
     )
+    claim: str | None = Field(
+        None,
+        min_length=16,
+        description="If a rule approves the call, also `start` it with this claim. Act if the reply's "
+        "`execution.status` is `running`.",
+    )
 
 
 class Start(Input):
@@ -147,12 +155,16 @@ def create_request(
         )
         raise invalid_field("when", message)
     items = evidence.clean(body.evidence)
+    if body.claim:
+        restores.notice()
+
+    made: list[models.Request] = []
 
     def ask() -> models.Request:
         count_creation(request.auth)
         stated = {name: value for name, value in body.to_kwargs().items() if name in _TERMS}
         stated["stages"] = body.stages and [stage.to_kwargs() for stage in body.stages]
-        return asking.ask(
+        row = asking.ask(
             actor=request.auth,
             terms=declared_terms(
                 expires_in=duration(body.expires_in), use_within=duration(body.use_within), **stated
@@ -162,10 +174,19 @@ def create_request(
             evidence=items,
             **body.to_kwargs(exclude=_NOT_PASSED_ON),
         )
+        made.append(row)
+        return row
+
+    def find(actor: Actor, request_id: UUID) -> models.Request:
+        # One that was started with its creation has no deadline to apply, and its agent is waiting.
+        is_started = made and made[0].action_status == models.ActionStatus.RUNNING
+        return made[0] if is_started else load_request(actor, request_id)
 
     # A conversation may have grown by the time its agent comes back for the same request. And its
     # client may have been upgraded to one that sends `left_out`.
-    row = create_idempotently(request, response, key, ask, load_request, ignored=["transcript", "left_out"])
+    row = create_idempotently(request, response, key, ask, find, ignored=["transcript", "left_out"])
+    if body.claim:
+        claims.require_own_start(row, body.claim)
     askers.join(request.auth, row)
     return serialize_for_agent(request.auth, row)
 

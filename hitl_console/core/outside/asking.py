@@ -31,6 +31,7 @@ from hitl_console.core.models import (
     Request,
     Source,
 )
+from hitl_console.core.outside import claims
 from hitl_console.core.requests import opening, schemas, summaries
 from hitl_console.core.terms import Terms
 
@@ -58,8 +59,11 @@ def ask(
     left_out: Collection[str] = (),
     rejoin: bool = False,
     needs_named_rule: bool = False,
+    claim: str = "",
 ) -> Request:
     """With `rejoin`, give back the request of the same call if its caller has yet to learn its outcome.
+
+    With a `claim`, start the action too if a rule approves it. Call `restores.notice` first.
 
     `evidence` comes from `evidence.clean`, which can be slow, so call that outside any transaction.
     """
@@ -126,6 +130,8 @@ def ask(
         opening.open_request(request, draft, actor)
         if rejoin:
             sql.insert([rejoining])
+        if claim:
+            claims.start_at_once(request, actor, claim)
     return request
 
 
@@ -152,7 +158,7 @@ def _list_tool(request: Request, tool: str, activity: str) -> None:
     """Keep the Agents page's list of outside tools."""
     names = {"owner_id": request.owner_id, "agent": request.agent, "tool": tool, "activity": activity}
     latest = {"last_asked_on": clock.now().date(), "needs_named_rule": request.needs_named_rule}
-    if not OutsideTool.objects.filter(**names, **latest).exists():
+    if not sql.first(OutsideTool, **names, **latest, only="id"):
         sql.insert([OutsideTool(**names, **latest)], unique=list(names), or_update=list(latest))
 
 

@@ -55,14 +55,31 @@ def start(*, actor: Actor, request_id: UUID, claim: str | None = None) -> Reques
             code = "denied_by_rule" if obstacle.forbids else "approval_void"
             refusal = Conflict(code, content.shown(request, obstacle.reason))
         else:
-            (action := actions.of(request)).claim = claimant
-            action.report_by = clock.now() + timedelta(seconds=settings.HITL_REPORT_SECONDS)
-            sql.update(action, "claim", "report_by")
+            _await_report(request, claimant)
             return request
         # A running action is not rejoined either, but it can be again if its approval is given back.
         if not (request.is_pending or request.is_unused or request.action_status == ActionStatus.RUNNING):
             closing.end_rejoining(request)
     raise refusal
+
+
+def start_at_once(request: Request, actor: Actor, claim: str) -> None:
+    """In the transaction that opened the request. What `start` checks again has only just been checked."""
+    if request.is_unused and not sql.read(pausing.pause_of(request.agent))[0]:
+        actions.start(request, actor)
+        _await_report(request, digest(claim))
+
+
+def require_own_start(request: Request, claim: str) -> None:
+    """For a caller that takes a running action for its own."""
+    if request.action_status == ActionStatus.RUNNING and actions.of(request).claim != digest(claim):
+        raise _spent(request)
+
+
+def _await_report(request: Request, claimant: str) -> None:
+    (action := actions.of(request)).claim = claimant
+    action.report_by = clock.now() + timedelta(seconds=settings.HITL_REPORT_SECONDS)
+    sql.update(action, "claim", "report_by")
 
 
 def release(*, actor: Actor, request_id: UUID, claim: str, reason: str = "") -> Request:

@@ -1,7 +1,9 @@
 """Checking edits and answers against a request's JSON Schema."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
@@ -29,11 +31,17 @@ _SMALL_SCHEMA_CHARACTERS = 5000
 def check_schema(schema: dict[str, Any]) -> None:
     is_small = len(repr(schema)) <= _SMALL_SCHEMA_CHARACTERS
     try:
-        fault = _fault_in_schema(schema) if is_small else _in_time(_fault_in_schema, schema)
+        fault = _fault_in_small(json.dumps(schema)) if is_small else _in_time(_fault_in_schema, schema)
     except time_limits.TookTooLong:
         raise invalid_field("schema", "The schema takes too long to check.", "schema_too_large") from None
     if fault:
         raise invalid_field("schema", f"The schema is not valid JSON Schema: {fault}")
+
+
+@lru_cache(maxsize=256)
+def _fault_in_small(schema: str) -> str:
+    """A tool sends the same schema with every call."""
+    return _fault_in_schema(json.loads(schema))
 
 
 def _fault_in_schema(schema: dict[str, Any]) -> str:

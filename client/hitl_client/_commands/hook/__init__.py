@@ -45,11 +45,9 @@ def main(arguments: list[str]) -> int:
             signal.signal(getattr(signal, name), run.interrupt)
     for name in _UNNEEDED:
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]
-    # This process is short-lived, so looking for garbage while it imports and exits only costs time.
+    # This process is short-lived, so looking for garbage and tidying up at its exit only cost time.
     gc.disable()
-    code = run.answer()
-    gc.freeze()
-    return code
+    os._exit(run.answer())
 
 
 def _options_in(arguments: list[str]) -> tuple[float, str]:

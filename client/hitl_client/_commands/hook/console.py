@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from ...api import remark_on, require_usable
 from ...connection import after
-from ...errors import ConsoleError
+from ...errors import ConsoleError, Unreachable
 from . import display, events, places, transcripts
 from .events import Event, storable
 from .hosts import Codex, Host, Json
@@ -49,6 +49,7 @@ class Approval:
             "context": context,
             "expires_in": math.ceil(timeout) + _EXPIRY_MARGIN_SECONDS,
             "use_within": _USE_WITHIN_SECONDS,
+            "claim": os.urandom(32).hex(),
             **({"team": team} if team else {}),
             **fields,
         }
@@ -56,31 +57,41 @@ class Approval:
     def obtain(self) -> Json:
         """Ask, wait, and use the approval up. Gives the reply that lets the call run, or raises."""
         request = self._create(after(PATIENCE_SECONDS))
-        # Codex kills a hook outright when it is interrupted. The next event then finds the request here.
         call = self._call._replace(request_id=self.request_id)
-        self._session.keep(call)
-        if request["status"] == "pending":
-            request = self._link.run(self._api.await_decision(self.request_id, math.inf))
-        require_usable(request)
+        # A call that a rule allows is started with its request, which saves a round trip.
+        is_started = request["execution"]["status"] == "running"
+        if not is_started:
+            self._session.keep(call)
+            if request["status"] == "pending":
+                request = self._link.run(self._api.await_decision(self.request_id, math.inf))
+            require_usable(request)
         remark, edited = remark_on(request), None
         if request["original_arguments"] is not None:
             is_wrapped = not isinstance(self._event.input, dict)
             edited = request["arguments"]["input"] if is_wrapped else request["arguments"]
         digest = events.digest_of(call.tool, self._event.input if edited is None else edited)
-        self._link.run(self._api.start(self.request_id))
+        if not is_started:
+            self._link.run(self._api.start(self.request_id))
         self._session.keep(call._replace(allowed_at=time.time(), digest=digest, remark=remark))
         return self._host.allow(edited, remark)
 
     def withdraw(self, reason: str) -> None:
         """The call is blocked: see to it that the console says so, however far `obtain` has come."""
         with suppress(Exception):
-            if not self.request_id:
-                # The request may have been made, with its reply still on the way. The key finds it.
-                self._create(deadline=0)
-            withdraw(self._link, self.request_id, reason)
+            # The console would refuse it every time, but an outage is made good when the turn ends.
+            try:
+                withdraw(self._link, self._open_call(), reason)
+            except ConsoleError as error:
+                if isinstance(error, Unreachable):
+                    raise
             self._session.forget(self._call)
 
+    def _open_call(self) -> OpenCall:
+        return self._call._replace(request_id=self.request_id, asking={"key": self._key, "body": self._body})
+
     def _create(self, deadline: float) -> Json:
+        # Codex kills a hook outright when it is interrupted. The turn's end then finds the call here.
+        self._session.keep(self._open_call())
         try:
             request = self._link.run(self._api.create(self._body, self._key, deadline))
         except ConsoleError as error:
@@ -95,9 +106,12 @@ class Approval:
         return request
 
 
-def withdraw(link: Link, request_id: str, reason: str) -> None:
+def withdraw(link: Link, call: OpenCall, reason: str) -> None:
     """For a call that the host was never told to run."""
-    reason = storable(reason)[:_REASON_CHARACTERS]
+    reason, request_id = storable(reason)[:_REASON_CHARACTERS], call.request_id
+    if call.asking and not request_id:
+        # The request may have been made, and its reply lost. The key finds it.
+        request_id = link.run(link.api.create(call.asking["body"], call.asking["key"], deadline=0))["id"]
     try:
         link.run(link.api.withdraw(request_id, reason, deadline=0))
     except ConsoleError as error:

@@ -2,18 +2,18 @@
 
 import math
 import os
+import socket
 import sys
-import threading
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import SplitResult, quote, urlsplit
 
 from ...api import Api
 from ...connection import REPLY_SECONDS, Exchange, NoReply, Outgoing, Reply, drive
 from .events import HookError
 
 if TYPE_CHECKING:
-    from http.client import HTTPConnection
+    from ssl import SSLContext
 
 _T = TypeVar("_T")
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
@@ -26,8 +26,6 @@ class Link:
         self.api = Api(None, None, patience=math.inf)
         # A host may show standard error to the model, and the hook's answer already names any trouble.
         self.api.logs_outages = False
-        # One thread withdraws while another still waits for its reply.
-        self._own = threading.local()
         self._send = self._send_directly
         if any(name.lower() in _PROXIES and value for name, value in os.environ.items()):
             import httpx
@@ -40,30 +38,29 @@ class Link:
         return drive(exchange, self._send)
 
     def _send_directly(self, outgoing: Outgoing) -> Reply:
-        connection = getattr(self._own, "connection", None) or self._connect()
-        from http.client import HTTPException
-
-        self._own.connection, url = connection, urlsplit(outgoing.url)
-        target = quote(url.path, safe="/%") + (url.query and f"?{url.query}")
+        """http.client takes a third of the hook's time to load, so it does that while the console works."""
+        url = urlsplit(outgoing.url)
         try:
-            connection.request(outgoing.method, target, outgoing.content, outgoing.headers)
-            connection.sock.settimeout(outgoing.read_seconds)
-            response = connection.getresponse()
-            return Reply(response.status, response.getheader("Retry-After", ""), response.read())
-        except (OSError, HTTPException) as error:
-            connection.close()
+            with self._connect(url) as connection:
+                connection.sendall(_as_http(outgoing, url))
+                connection.settimeout(outgoing.read_seconds)
+                return _reply_on(connection)
+        except OSError as error:
             raise NoReply from error
 
-    def _connect(self) -> "HTTPConnection":
-        url = urlsplit(self.api.url)
-        if url.scheme == "http":
-            # http.client then does without it.
-            sys.modules.setdefault("ssl", None)  # type: ignore[arg-type]
-            from http.client import HTTPConnection
+    def _connect(self, url: SplitResult) -> socket.socket:
+        host, is_plain = url.hostname or "", url.scheme == "http"
+        connection = socket.create_connection((host, url.port or (80 if is_plain else 443)), REPLY_SECONDS)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if not is_plain:
+            return self._trust.wrap_socket(connection, server_hostname=host)
+        # http.client then does without it.
+        sys.modules.setdefault("ssl", None)  # type: ignore[arg-type]
+        return connection
 
-            return HTTPConnection(url.netloc, timeout=REPLY_SECONDS)
+    @cached_property
+    def _trust(self) -> "SSLContext":
         import ssl
-        from http.client import HTTPSConnection
 
         # The same authorities as the rest of the client trusts, through httpx.
         file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
@@ -71,5 +68,25 @@ class Link:
             import certifi
 
             file = certifi.where()
-        trust = ssl.create_default_context(cafile=file, capath=None if file else folder)
-        return HTTPSConnection(url.netloc, timeout=REPLY_SECONDS, context=trust)
+        return ssl.create_default_context(cafile=file, capath=None if file else folder)
+
+
+def _as_http(outgoing: Outgoing, url: SplitResult) -> bytes:
+    """The headers are our own, and `Connection` has checked the token."""
+    target, content = quote(url.path, safe="/%") + (url.query and f"?{url.query}"), outgoing.content or b""
+    name, colon, port = url.netloc.rpartition("@")[2].partition(":")
+    host = name.encode("idna").decode() + colon + port
+    own = {"Host": host, "Content-Length": len(content), "Accept-Encoding": "identity", "Connection": "close"}
+    headers = "".join(f"{name}: {value}\r\n" for name, value in (own | outgoing.headers).items())
+    return f"{outgoing.method} {target} HTTP/1.1\r\n{headers}\r\n".encode() + content
+
+
+def _reply_on(connection: socket.socket) -> Reply:
+    from http.client import HTTPException, HTTPResponse
+
+    try:
+        with HTTPResponse(connection) as response:
+            response.begin()
+            return Reply(response.status, response.getheader("Retry-After", ""), response.read())
+    except HTTPException as error:
+        raise NoReply from error

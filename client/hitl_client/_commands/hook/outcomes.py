@@ -137,7 +137,7 @@ class Outcomes:
     def _send(self, call: OpenCall, deadline: float) -> None:
         if not call.report:
             because = f"The call was not run: {self._host.title} stopped waiting when {_ENDINGS[self._kind]}."
-            withdraw(self._link, call.request_id, because)
+            withdraw(self._link, call, because)
         elif not call.is_reported:
             self._link.run(self._link.api.report(call.request_id, call.report, deadline))
         if call.report and _is_unknown(call.report) and self._kind != "sessionend":

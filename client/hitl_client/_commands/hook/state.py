@@ -23,6 +23,8 @@ class OpenCall(NamedTuple):
     # Codex's, and its size when the call was made.
     transcript: str
     offset: int
+    # The key and the body with which it was asked for, until its request is known.
+    asking: Json | None = None
     # The rest is set when the host is told to run it.
     allowed_at: float = 0
     digest: str = ""
