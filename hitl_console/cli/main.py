@@ -1,3 +1,4 @@
+import atexit
 import gc
 import os
 import sys
@@ -40,6 +41,8 @@ def main() -> None:
         return
     # At Python's default, looking for garbage takes a quarter of the time that starting does.
     gc.set_threshold(20_000)
+    # Python would look once more as it exits, which takes a quarter of a short command's time.
+    atexit.register(gc.freeze)
     # Other commands print tokens and links on purpose.
     logs.mask_output(stdout=arguments[0] in ("web", "worker"))
     os.environ["DJANGO_SETTINGS_MODULE"] = "hitl_console.settings"
