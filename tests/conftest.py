@@ -31,14 +31,13 @@ def pytest_collection_modifyitems(config, items):
         (kept if settings.TEST_DATABASE in runs_on else others).append(item)
         if uses_database:
             # Real commits: hints follow them, and workers and web servers must see the rows.
-            item.add_marker(
-                pytest.mark.django_db(transaction=True, reset_sequences=True, databases="__all__")
-            )
+            item.add_marker(pytest.mark.django_db(transaction=True, databases="__all__"))
         is_slow = item.get_closest_marker("slow") or item.get_closest_marker("long")
         if not (is_slow or {"bare_stack", "browser"} & set(item.fixturenames)):
             item.add_marker(pytest.mark.quick)
     config.hook.pytest_deselected(items=others)
-    items[:] = kept
+    # A test that needs minutes goes first, or the other processes may end up waiting for it.
+    items[:] = sorted(kept, key=lambda item: not item.get_closest_marker("timeout"))
 
 
 @pytest.fixture(scope="session")
@@ -64,6 +63,7 @@ def django_db_keepdb():
 @pytest.fixture
 def database(transactional_db):
     """The URL of the empty test database, for other processes."""
+    databases.reset_sequences()
     with databases.flushable_audit_log():
         yield databases.url_of_test_database()
     clock.offset = timedelta()

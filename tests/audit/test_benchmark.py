@@ -9,7 +9,7 @@ from tests.support.stack import ROOT
 @pytest.mark.slow
 @pytest.mark.databases("postgres")
 def test_the_raw_rows_of_the_history_benchmark_fit_the_log():
-    command = [sys.executable, "-c", "from benchmarks import history; history.main(700)"]
+    command = [sys.executable, "-c", "from benchmarks import history; history.REPEATS = 1; history.main(700)"]
 
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
 

@@ -10,7 +10,9 @@ expect.set_options(timeout=30_000)
 
 
 def find_chromium():
-    names = (os.environ.get("HITL_TEST_CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    # The headless shell is the same engine without the browser's toolbars, which are slow to draw.
+    preferred = os.environ.get("HITL_TEST_CHROMIUM", "chromium-headless-shell")
+    names = (preferred, "chromium", "chromium-browser", "google-chrome")
     return next(filter(None, map(shutil.which, names)), None)
 
 

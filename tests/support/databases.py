@@ -21,6 +21,14 @@ def url_of_test_database():
     return f"postgresql://{config['USER']}@{config['HOST']}:{config['PORT']}/{config['NAME']}"
 
 
+def reset_sequences():
+    """Django's own way asks PostgreSQL about each table in turn, before every test."""
+    if connection.vendor == "sqlite":
+        _execute("UPDATE sqlite_sequence SET seq = 0")
+    else:
+        _execute("SELECT setval(seqrelid, seqstart, false) FROM pg_sequence")
+
+
 @contextmanager
 def flushable_audit_log():
     """The log refuses the flush that follows a test, and the flush removes the log's head."""

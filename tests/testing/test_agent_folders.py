@@ -55,7 +55,9 @@ def python_in(folder, *arguments, **env):
 
 def pytest_in(folder, *arguments, **env):
     """Like the `pytest` command, -P keeps the working directory off the path."""
-    return python_in(folder, "-P", "-m", "pytest", "-q", "-p", "no:schemathesis", *arguments, **env).stdout
+    return python_in(
+        folder, "-P", "-m", "pytest", "-q", *commands.WITHOUT_OUR_PLUGINS, *arguments, **env
+    ).stdout
 
 
 class Loaded:
@@ -99,7 +101,7 @@ def test_the_starter_leaves_an_installed_agents_package_usable(project, sdk):
 
     assert python_in(project, "-c", USES_THE_SDK, **sdk).stderr == ""
     assert "1 passed" in pytest_in(project, "agents", **sdk)
-    assert "1 passed" in python_in(project, "-m", "pytest", "-p", "no:schemathesis", **sdk).stdout
+    assert "1 passed" in python_in(project, "-m", "pytest", *commands.WITHOUT_OUR_PLUGINS, **sdk).stdout
     loaded = Loaded(project, **sdk)
     assert (loaded.modules, loaded.errors, loaded.log) == ({"support": "hitl_agents.support"}, [], "")
 
