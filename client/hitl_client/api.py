@@ -1,15 +1,16 @@
-"""The console's routes for agents that run elsewhere, in plain JSON. Nothing here loads pydantic."""
+"""The console's routes for agents that run elsewhere, in plain JSON.
+
+The hook loads this for every tool call. So nothing here loads pydantic, and slow imports wait for their use.
+"""
 
 import json
 import math
 import os
 import time
 from contextlib import suppress
-from hashlib import sha256
 from typing import Any
 
 from ._schemas import sendable
-from ._shared.changes import in_words
 from .connection import SHORTEST_PAUSE, Connection, Exchange, Json
 from .errors import AlreadyUsed, ConsoleError, Denied, Expired, NotApproved, Unreachable, Withdrawn
 
@@ -29,6 +30,8 @@ class Api(Connection):
         return f"{self.url}/requests/{request_id}/"
 
     def create(self, body: Json, key: object, deadline: float = math.inf) -> Exchange[Json]:
+        from hashlib import sha256
+
         if body.get("schema"):
             body = {**body, "schema": sendable(body["schema"])}
         # Hashed, as a header takes only short ASCII.
@@ -152,8 +155,11 @@ def require_usable(request: Json) -> None:
 def remark_on(request: Json) -> str:
     """What a model should be told beside an approved call's result: any edit, and any feedback."""
     remarks, before = [], request["original_arguments"]
-    if before is not None and (changes := in_words(before, request["arguments"], room=_CHANGE_CHARACTERS)):
-        remarks.append(f"Before this call ran, a person changed {changes}.")
+    if before is not None:
+        from ._shared.changes import in_words
+
+        if changes := in_words(before, request["arguments"], room=_CHANGE_CHARACTERS):
+            remarks.append(f"Before this call ran, a person changed {changes}.")
     if request["feedback"]:
         remarks.append(f"Feedback from the person who approved it: {request['feedback']}")
     return "\n".join(remarks)

@@ -9,18 +9,16 @@ from ...api import remark_on, require_usable
 from ...connection import after
 from ...errors import ConsoleError, Unreachable
 from . import display, events, places, transcripts
-from .events import Event, storable
+from .asking import PATIENCE_SECONDS, ask, withdraw
+from .events import Event
 from .hosts import Codex, Host, Json
 from .link import Link
 from .state import OpenCall, Session
 
-# How long an outage may delay a new call or a result. A request that waits rides out longer ones.
-PATIENCE_SECONDS = 3
 # A hook that is killed cannot withdraw its request, which then expires this long after the deadline.
 _EXPIRY_MARGIN_SECONDS = 5
 # Nor can it give up an approval. A living hook uses one at once, so this leaves time only for an outage.
 _USE_WITHIN_SECONDS = 120
-_REASON_CHARACTERS = 2000
 
 
 class Approval:
@@ -93,7 +91,7 @@ class Approval:
         # Codex kills a hook outright when it is interrupted. The turn's end then finds the call here.
         self._session.keep(self._open_call())
         try:
-            request = self._link.run(self._api.create(self._body, self._key, deadline))
+            request = ask(self._link, self._body, self._key, deadline)
         except ConsoleError as error:
             is_too_large = "evidence" in error._fields or error.code == "body_too_large"
             if not (is_too_large and (evidence := self._body.pop("evidence", None))):
@@ -104,17 +102,3 @@ class Approval:
             return self._create(deadline)
         self.request_id = request["id"]
         return request
-
-
-def withdraw(link: Link, call: OpenCall, reason: str) -> None:
-    """For a call that the host was never told to run."""
-    reason, request_id = storable(reason)[:_REASON_CHARACTERS], call.request_id
-    if call.asking and not request_id:
-        # The request may have been made, and its reply lost. The key finds it.
-        request_id = link.run(link.api.create(call.asking["body"], call.asking["key"], deadline=0))["id"]
-    try:
-        link.run(link.api.withdraw(request_id, reason, deadline=0))
-    except ConsoleError as error:
-        if error.code != "already_started":
-            raise
-        link.run(link.api.skip(request_id, reason, deadline=0))

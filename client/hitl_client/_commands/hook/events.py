@@ -3,7 +3,6 @@
 import json
 import os
 from contextlib import suppress
-from hashlib import sha256
 from typing import Any, NamedTuple
 
 from ..contents import has_content, text_of
@@ -73,6 +72,8 @@ def as_arguments(tool_input: Any) -> Json:
 
 def digest_of(tool: str, tool_input: Any) -> str:
     """The same for inputs that do the same. Hosts add defaults, and a description of a command."""
+    from hashlib import sha256
+
     from ...api import canonical
 
     arguments = as_arguments(tool_input)

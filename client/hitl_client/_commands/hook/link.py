@@ -50,7 +50,8 @@ class Link:
 
     def _connect(self, url: SplitResult) -> socket.socket:
         host, is_plain = url.hostname or "", url.scheme == "http"
-        connection = socket.create_connection((host, url.port or (80 if is_plain else 443)), REPLY_SECONDS)
+        address = _in_ascii(host), url.port or (80 if is_plain else 443)
+        connection = socket.create_connection(address, REPLY_SECONDS)  # type: ignore[arg-type]
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if not is_plain:
             return self._trust.wrap_socket(connection, server_hostname=host)
@@ -75,13 +76,19 @@ def _as_http(outgoing: Outgoing, url: SplitResult) -> bytes:
     """The headers are our own, and `Connection` has checked the token."""
     target, content = quote(url.path, safe="/%") + (url.query and f"?{url.query}"), outgoing.content or b""
     name, colon, port = url.netloc.rpartition("@")[2].partition(":")
-    host = name.encode("idna").decode() + colon + port
+    host = _in_ascii(name).decode() + colon + port
     own = {"Host": host, "Content-Length": len(content), "Accept-Encoding": "identity", "Connection": "close"}
     headers = "".join(f"{name}: {value}\r\n" for name, value in (own | outgoing.headers).items())
     return f"{outgoing.method} {target} HTTP/1.1\r\n{headers}\r\n".encode() + content
 
 
+def _in_ascii(host: str) -> bytes:
+    """Given text, a socket loads the codec even for a name that needs none."""
+    return host.encode("ascii" if host.isascii() else "idna")
+
+
 def _reply_on(connection: socket.socket) -> Reply:
+    import hashlib  # noqa: F401 (wanted as soon as the reply is in)
     from http.client import HTTPException, HTTPResponse
 
     try:

@@ -12,7 +12,7 @@ from ...api import shortened
 from ...connection import after
 from ...errors import ConsoleError, Unreachable
 from . import events, transcripts
-from .console import PATIENCE_SECONDS, withdraw
+from .asking import PATIENCE_SECONDS, withdraw
 from .events import optional, required, storable
 from .hosts import Codex, Host, Json
 from .link import Link
