@@ -7,6 +7,7 @@ from uuid import UUID
 from django.db.models import Model
 
 from hitl_console.accounts.actors import Actor
+from hitl_console.base import sql
 from hitl_console.base.db import transaction
 from hitl_console.base.errors import invalid_field
 from hitl_console.base.values import digest
@@ -34,14 +35,15 @@ def create_once(*, actor: Actor, key: str, call: Any, create: Callable[[], Model
     # The body's digest outlives an erasure. Mixing the key in stops it from confirming a guess at the body.
     body_digest = digest([key, call])
     with transaction():
-        # A second request with the same key waits here on the unique index, until the first commits or fails.
-        use, is_new = IdempotencyKey.objects.get_or_create(
-            user_id=actor.user_id, key_digest=digest(key), defaults={"body_digest": body_digest}
-        )
-        if is_new:
-            use.created_id = str(create().pk)
-            use.save(update_fields=["created_id"])
-        elif use.body_digest != body_digest:
+        # A second request with the same key waits here, until the first commits or fails.
+        sql.lock_digest(digest([HEADER, actor.user_id, key]))
+        which = {"user_id": actor.user_id, "key_digest": digest(key)}
+        use = sql.first(IdempotencyKey, **which)
+        if use is None:
+            created_id = str(create().pk)
+            sql.insert([IdempotencyKey(**which, body_digest=body_digest, created_id=created_id)])
+            return created_id, True
+        if use.body_digest != body_digest:
             # As for the same body, so that the reply cannot confirm a guess at another agent's call.
             if not use.created_id.isdigit() and (
                 refusal := access.refusal_as_agent(actor, UUID(use.created_id))
@@ -49,4 +51,4 @@ def create_once(*, actor: Actor, key: str, call: Any, create: Callable[[], Model
                 raise refusal
             message = f"This {HEADER} was already used for a different call. Use a new key for a new call."
             raise invalid_field(HEADER, message, "idempotency_key_reused")
-    return use.created_id, is_new
+    return use.created_id, False
