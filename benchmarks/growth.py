@@ -9,11 +9,11 @@ from tests.support.waiting import wait_until
 
 
 def cpu_of_run(console: Console, times: int, **workload: int) -> float:
-    """Seconds of CPU for a run whose requests are approved one by one, each after it has parked."""
+    """Seconds of CPU for a run whose requests are approved one by one, each after it has come to rest."""
     before = console.cpu_seconds()
     for _ in range(times):
         run = Run.objects.filter(pk=console.start(0, **workload))
-        at_rest = run.filter(lease_expires_at=None).exclude(status=RunStatus.QUEUED)
+        at_rest = run.exclude(status__in=[RunStatus.QUEUED, RunStatus.RUNNING])
         while (found := wait_until(at_rest.first)).is_active:
             console.approve_request(str(found.requests.filter(status="pending").earliest("created_at").pk))
         assert found.status == RunStatus.SUCCEEDED, found.error
@@ -41,11 +41,11 @@ def bytes_of_conversation(console: Console, turns: int) -> int:
 
 def main() -> None:
     with running() as (console, _):
-        console.start_worker(holding=False)
+        console.start_worker()
         cpu_of_run(console, 2, approvals=5)
         measures = [
             ("CPU s, 5 and 50 parallel calls", cpu_pair(console, "parallel", 5), 15),
-            ("CPU s, 20 and 200 approvals in turn", cpu_pair(console, "approvals", 20), 15),
+            ("CPU s, 20 and 200 approvals in turn", cpu_pair(console, "approvals", 20), 12),
             (
                 "kB, 10 and 100 turns",
                 [bytes_of_conversation(console, turns) / 1000 for turns in (10, 100)],

@@ -1,33 +1,16 @@
 """What parked runs cost the worker that ran each of them up to its request."""
 
-import re
 import statistics
 import time
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-from benchmarks.systems.drivers import Console, running
+from benchmarks.systems.drivers import footprint, running
 from benchmarks.systems.report import table, verdict
 from hitl_console.worker import sweeper
 
 RUNS = 10_000
 BATCH = 200
-CLIENTS = 8
 MOST_MIB = 20
 MOST_SWEEP_MS = 50
-
-
-def park_batch(console: Console) -> list[str]:
-    with ThreadPoolExecutor(CLIENTS) as clients:
-        runs = list(clients.map(console.start, [0] * BATCH))
-    console.until_waiting(runs)
-    return runs
-
-
-def footprint(console: Console) -> tuple[int, float]:
-    """The worker's threads, and its resident memory in MiB."""
-    status = dict(re.findall(r"(\w+):\s+(\d+)", Path(f"/proc/{console.stack.worker.pid}/status").read_text()))
-    return int(status["Threads"]), int(status["VmRSS"]) / 1024
 
 
 def one_sweep() -> float:
@@ -41,14 +24,14 @@ def main() -> None:
     with running() as (console, _):
         console.start_worker(holding=False)
         # A finished batch first, so that the thread pool and the caches are full while nothing is parked.
-        warm_up = park_batch(console)
+        warm_up = console.start_crowd(BATCH, steps=0)
         for run in warm_up:
             console.approve(run)
         console.until_finished(warm_up)
-        threads_before, memory_before = footprint(console)
+        threads_before, memory_before = footprint(console.stack.worker)
         for _ in range(RUNS // BATCH):
-            park_batch(console)
-        threads_after, memory_after = footprint(console)
+            console.start_crowd(BATCH, steps=0)
+        threads_after, memory_after = footprint(console.stack.worker)
         sweep = statistics.median(one_sweep() for _ in range(21))
 
     threads, memory = threads_after - threads_before, memory_after - memory_before

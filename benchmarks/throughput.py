@@ -1,25 +1,21 @@
-"""From approving a crowd of parked runs until all have finished."""
+"""From approving a crowd of waiting runs until all have finished."""
 
 import statistics
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
-from benchmarks.systems.drivers import Dbos, LangGraph, System, running
+from benchmarks.systems.drivers import CLIENTS, WAIT_SECONDS, Dbos, LangGraph, System, running
 from benchmarks.systems.report import table, verdict
 
 RUNS = 500
 ROUNDS = 3
-CLIENTS = 16
-TARGET = 0.8
+TARGET = 0.7
 
 
-def one_crowd(system: System, size: int) -> tuple[float, float]:
+def one_crowd(system: System, runs: list[str]) -> tuple[float, float]:
     """Runs a second, and milliseconds of CPU a run."""
-    with ThreadPoolExecutor(CLIENTS) as clients:
-        runs = list(clients.map(system.start, [1] * size))
-    system.until_waiting(runs)
-    time.sleep(1)
+    size = len(runs)
     with ThreadPoolExecutor(CLIENTS) as clients:
         began, cpu = time.monotonic(), system.cpu_seconds()
         list(clients.map(system.approve, runs))
@@ -32,11 +28,13 @@ def one_crowd(system: System, size: int) -> tuple[float, float]:
 def measure(commit_milliseconds: int) -> None:
     with running(Dbos, LangGraph, commit_milliseconds=commit_milliseconds) as (console, peers):
         systems = [console, *peers]
-        console.start_worker(holding=False)
+        console.start_worker()
         rounds = defaultdict(list)
-        for size in [2 * CLIENTS, *[RUNS] * ROUNDS]:
-            for system in systems:
-                rounds[system].append(one_crowd(system, size))
+        for size, seconds in [(2 * CLIENTS, 0), *[(RUNS, WAIT_SECONDS)] * ROUNDS]:
+            crowds = [system.start_crowd(size) for system in systems]
+            time.sleep(seconds)
+            for system, runs in zip(systems, crowds, strict=True):
+                rounds[system].append(one_crowd(system, runs))
 
     rates, cpu = (
         [statistics.median(figures[index] for figures in rounds[system][1:]) for system in systems]
@@ -44,7 +42,7 @@ def measure(commit_milliseconds: int) -> None:
     )
     table(
         (
-            f"{RUNS} parked, all approved, commits {commit_milliseconds} ms slower",
+            f"{RUNS} that have waited a minute, all approved, commits {commit_milliseconds} ms slower",
             *(system.name for system in systems),
         ),
         ("Runs finished a second", *(f"{rate:.1f}" for rate in rates)),

@@ -37,9 +37,14 @@ def run_queued(run_id: UUID, agent: str) -> None:
     after_commit(_send, ("queued", (str(run_id), agent)))
 
 
-def run_poked(run_id: UUID) -> None:
+def run_poked(run_id: UUID, request_id: UUID | None = None) -> None:
     """Tell the worker that holds the run to read the database again."""
-    after_commit(_send, ("poked", str(run_id)))
+    after_commit(_send, ("poked", f"{run_id} {request_id or ''}"))
+
+
+def pauses_changed() -> None:
+    """A poke that names no run has every worker check all that it holds."""
+    after_commit(_send, ("poked", ""))
 
 
 def run_changed(run_id: UUID) -> None:

@@ -3,12 +3,14 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from http.client import HTTPConnection
 from pathlib import Path
@@ -29,6 +31,21 @@ from tests.support.servers import Postgres
 from tests.support.stack import ROOT, Stack
 from tests.support.waiting import wait_until
 from tests.web.visiting import session_cookie, visitor
+
+CLIENTS = 16
+# How long runs wait before they are decided, where a benchmark stands for people.
+WAIT_SECONDS = 60
+
+
+def cpu_seconds_of(process: subprocess.Popen[bytes]) -> float:
+    stat = Path(f"/proc/{process.pid}/stat").read_text()
+    return sum(map(int, stat.rpartition(")")[2].split()[11:13])) / os.sysconf("SC_CLK_TCK")
+
+
+def footprint(process: subprocess.Popen[bytes]) -> tuple[int, float]:
+    """Its threads, and its resident memory in MiB."""
+    status = dict(re.findall(r"(\w+):\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text()))
+    return int(status["Threads"]), int(status["VmRSS"]) / 1024
 
 
 class System(ABC):
@@ -57,11 +74,16 @@ class System(ABC):
         for run in runs:
             self.marks.time_of("answered", run)
 
+    def start_crowd(self, size: int, steps: int = 1) -> list[str]:
+        """Runs that have all begun to wait."""
+        with ThreadPoolExecutor(CLIENTS) as clients:
+            runs = list(clients.map(self.start, [steps] * size))
+        self.until_waiting(runs)
+        return runs
+
     def cpu_seconds(self) -> float:
         """Of the system's Python processes; PostgreSQL and Redis are not counted."""
-        stats = [Path(f"/proc/{process.pid}/stat").read_text() for process in self.processes()]
-        ticks = sum(int(field) for stat in stats for field in stat.rpartition(")")[2].split()[11:13])
-        return ticks / os.sysconf("SC_CLK_TCK")
+        return sum(map(cpu_seconds_of, self.processes()))
 
     def _post(self, path: str, body: dict[str, Any], token: str = "") -> Any:
         headers = {"Content-Type": "application/json", "Authorization": f"Bearer {token}"}
@@ -89,12 +111,12 @@ class Console(System):
         self._holding = False
         stack.start_web()
 
-    def start_worker(self, *, holding: bool) -> None:
-        """In place of the last. One that does not hold parks every run at once."""
+    def start_worker(self, *, holding: bool = True) -> None:
+        """In place of the last, with default settings. One that does not hold parks every run at once."""
         if self.stack.worker:
             self.stack.kill(self.stack.worker)
         self._holding = holding
-        self.stack.start_worker(HITL_HOLD_SECONDS="600" if holding else "0")
+        self.stack.start_worker(**{} if holding else {"HITL_HOLD_SECONDS": "0"})
 
     def start(self, steps: int, conversation_id: str | None = None, **workload: int) -> str:
         context = {"steps": steps, **workload}

@@ -1,5 +1,7 @@
 """The workload as a Griptape agent."""
 
+import time
+
 from attrs import define
 from griptape.artifacts import TextArtifact
 from griptape.structures import Agent
@@ -29,10 +31,12 @@ class Shop(BaseTool):
 
 @register("refunds")
 def refunds() -> Agent:
-    workload = {"steps": 0, "approvals": 1, "parallel": 1} | current_run().context
+    workload = {"steps": 0, "approvals": 1, "parallel": 1, "model_ms": 0} | current_run().context
     steps, last = workload["steps"], workload["steps"] + workload["approvals"]
 
     def reply(turn: Turn) -> Reply:
+        if workload["model_ms"]:
+            time.sleep(workload["model_ms"] / 1000)
         if turn.number < steps:
             return call("Shop.look_up", order=f"A-{turn.number}")
         if turn.number < last:

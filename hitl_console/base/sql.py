@@ -7,18 +7,21 @@ ORM, except searches.
 """
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
+from uuid import UUID
 
 from django.core.exceptions import FieldError
+from django.db import connections
 from django.db.models import CharField, Model, QuerySet, TextField
 from django.db.models.base import ModelState
 from django.db.models.expressions import RawSQL
 
 from hitl_console.base.backends.isolation import Statement
-from hitl_console.base.db import connection
+from hitl_console.base.db import alias_for_leases, connection
 from hitl_console.base.fields import Encrypted
 
 M = TypeVar("M", bound=Model)
@@ -42,6 +45,14 @@ _SEARCH_SQLITE = """
     SELECT rowid FROM audit_search WHERE audit_search MATCH %s AND rowid BETWEEN %s AND %s
     ORDER BY rowid {order} LIMIT %s
 """
+_RENEW_POSTGRESQL = """
+    UPDATE core_run SET lease_expires_at = %s WHERE id = ANY(ARRAY(
+        SELECT id FROM core_run JOIN unnest(%s::uuid[], %s::int[]) AS mine (id, attempt) USING (id, attempt)
+        WHERE lease_expires_at IS NOT NULL FOR NO KEY UPDATE OF core_run SKIP LOCKED
+    )) RETURNING id
+"""
+_LEASED_SQLITE = "(id, attempt) IN (SELECT key, value FROM json_each(%s)) AND lease_expires_at IS NOT NULL"
+_RENEW_SQLITE = f"UPDATE core_run SET lease_expires_at = %s WHERE {_LEASED_SQLITE}"
 
 
 @dataclass(frozen=True)
@@ -184,7 +195,32 @@ def number_list(numbers: list[int]) -> RawSQL:
     """For `__in`, as one parameter. The ORM is slow to compose thousands, and SQLite limits them."""
     if connection().vendor == "sqlite":
         return RawSQL("SELECT value FROM json_each(%s)", [json.dumps(numbers)])
-    return RawSQL("SELECT unnest(%s::bigint[])", ["{" + ",".join(map(str, numbers)) + "}"])
+    return RawSQL("SELECT unnest(%s::bigint[])", [_array(numbers)])
+
+
+def id_list(ids: Iterable[UUID]) -> RawSQL:
+    """As `number_list`."""
+    if connection().vendor == "sqlite":
+        return RawSQL("SELECT value FROM json_each(%s)", [json.dumps([each.hex for each in ids])])
+    return RawSQL("SELECT unnest(%s::uuid[])", [_array(each.hex for each in ids)])
+
+
+def renew_leases(attempts: Mapping[UUID, int], until: datetime) -> list[UUID]:
+    """Gives the runs that still had a lease in that attempt, and were not locked."""
+    db = connections[alias_for_leases()]
+    with db.cursor() as cursor:
+        if db.vendor == "sqlite":
+            mine = json.dumps({run_id.hex: attempt for run_id, attempt in attempts.items()})
+            cursor.execute(_RENEW_SQLITE, [db.ops.adapt_datetimefield_value(until), mine])
+            cursor.execute(f"SELECT id FROM core_run WHERE {_LEASED_SQLITE}", [mine])
+            return [UUID(run_id) for (run_id,) in cursor.fetchall()]
+        ids = _array(run_id.hex for run_id in attempts)
+        cursor.execute(_RENEW_POSTGRESQL, [until, ids, _array(attempts.values())])
+        return [run_id for (run_id,) in cursor.fetchall()]
+
+
+def _array(values: Iterable[object]) -> str:
+    return "{" + ",".join(map(str, values)) + "}"
 
 
 def _guard(only_if: Query[Any] | None) -> Statement:

@@ -28,6 +28,7 @@ def pause(*, actor: Actor, agent: str) -> Pause:
         row, is_new = Pause.objects.get_or_create(name=normalized(agent), defaults=fields)
         if is_new:
             log.record("agent.paused", actor, {"name": agent}, agent=agent)
+            hints.pauses_changed()
     return row
 
 
@@ -48,6 +49,7 @@ def resume(*, actor: Actor, agent: str) -> str:
             )
             row.delete()
             log.record("agent.resumed", actor, {"name": agent}, agent=agent)
+            hints.pauses_changed()
             queued = Run.objects.filter(agent=agent, status=RunStatus.QUEUED)
             for run_id in queued.values_list("pk", flat=True)[:_WAKE_UPS]:
                 hints.run_queued(run_id, agent)

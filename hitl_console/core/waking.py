@@ -1,6 +1,7 @@
 """Getting a locked run in front of a worker."""
 
 from datetime import timedelta
+from uuid import UUID
 
 from hitl_console import hints
 from hitl_console.base import clock
@@ -17,7 +18,7 @@ def enqueue(run: Run, *, delay: timedelta = timedelta(), also_save: tuple[str, .
     hints.run_changed(run.pk)
 
 
-def wake(run: Run | None) -> None:
+def wake(run: Run | None, request_id: UUID | None = None) -> None:
     """Queue a parked run, or poke a held one, as something that it may be waiting for has happened."""
     if run is None or run.status not in (RunStatus.RUNNING, RunStatus.WAITING):
         return
@@ -27,4 +28,4 @@ def wake(run: Run | None) -> None:
     if run.status == RunStatus.WAITING:
         RUN.move(run, RunStatus.RUNNING)
         hints.run_changed(run.pk)
-    hints.run_poked(run.pk)
+    hints.run_poked(run.pk, request_id)

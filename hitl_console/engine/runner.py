@@ -1,6 +1,7 @@
 """One attempt at a run: claim it, rebuild its agent, replay the journal, go on, and say how it ended."""
 
 import logging
+import threading
 import traceback
 from asyncio import CancelledError
 from collections.abc import Callable, Collection
@@ -9,13 +10,14 @@ from contextvars import Context
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from uuid import UUID
 
 from hitl_console.base import clock, logs
 from hitl_console.base.db import release_connection
 from hitl_console.base.secrecy import Secrets
 from hitl_console.core import runs
-from hitl_console.core.runs import journal, late_secrets
+from hitl_console.core.runs import late_secrets
 from hitl_console.engine.attempts import scopes
 from hitl_console.engine.attempts.attempt import Attempt
 from hitl_console.engine.attempts.host import Host
@@ -49,7 +51,9 @@ RunAgent = Callable[[scopes.Scope], Finished]
 class Runner:
     def __init__(self, host: Host, run_agent: RunAgent) -> None:
         self.host, self._run_agent = host, run_agent
-        self._attempts: set[Attempt] = set()
+        # A run has several if an earlier one hangs.
+        self._attempts: dict[UUID, frozenset[Attempt]] = {}
+        self._lock = threading.Lock()
 
     def claim(self, run_id: UUID | None, agents: Collection[str]) -> Attempt | None:
         asked_at = clock.elapsed()
@@ -60,26 +64,32 @@ class Runner:
         return Attempt(run, self.host, asked_at) if run else None
 
     def work_on(self, attempt: Attempt, context: Context) -> None:
-        self._attempts.add(attempt)
+        self._toggle(attempt)
         try:
             attempt.threads.run_agent(partial(context.copy().run, _attempt, attempt, self._run_agent))
         finally:
-            self._attempts.discard(attempt)
-            self.host.free_hold_slot(attempt.waiter)
+            self._toggle(attempt)
 
     def live_attempts(self) -> list[Attempt]:
-        return list(self._attempts.copy())
+        return list(chain(*self._attempts.copy().values()))
 
-    def poke(self, run_id: str | None = None) -> None:
-        """Have this run, or every run, look at the database again."""
-        for attempt in self.live_attempts():
-            if run_id in (None, str(attempt.run.pk)):
-                attempt.waiter.poke()
+    def poke(self, run_id: UUID, request_id: UUID | None = None) -> None:
+        """Have this run look at the database again."""
+        for attempt in self._attempts.get(run_id, ()):
+            attempt.waiter.poke(request_id)
 
     def drain(self) -> None:
         """Park the runs that are held, finish the actions that have started, and start nothing more."""
         self.host.draining = True
-        self.poke()
+        for attempt in self.live_attempts():
+            attempt.waiter.rouse()
+
+    def _toggle(self, attempt: Attempt) -> None:
+        with self._lock:
+            if live := self._attempts.get(attempt.run.pk, frozenset()) ^ {attempt}:
+                self._attempts[attempt.run.pk] = live
+            else:
+                del self._attempts[attempt.run.pk]
 
 
 def _attempt(attempt: Attempt, run_agent: RunAgent) -> None:
@@ -110,8 +120,10 @@ def _attempt(attempt: Attempt, run_agent: RunAgent) -> None:
 def _conclude(attempt: Attempt) -> None:
     lease = attempt.lease
     ending = attempt.ending()
-    if not isinstance(ending, Superseded | StoreFailure) and (note := attempt.heard.take_note()):
-        attempt.store_result(journal.record, note)
+    if not isinstance(ending, Superseded | StoreFailure):
+        attempt.store_heard()
+    if isinstance(ending, Suspend | ModelOutage) and (because := attempt.waiter.cut_off_because):
+        attempt.store(runs.note, lease, "run.parked", because=because)
     match ending:
         case Superseded():
             logger.info("The run was cancelled, or went on without this worker.")

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from hitl_console.base import clock, limits, values
 from hitl_console.base.values import dump_json, storable
+from hitl_console.core import runs
 from hitl_console.core.models import RequestStatus, Source, Step, StepState
 from hitl_console.core.runs import journal, markers
 from hitl_console.engine import recovery
@@ -14,7 +15,7 @@ from hitl_console.engine.attempts import places
 from hitl_console.engine.attempts.attempt import Attempt
 from hitl_console.engine.attempts.inputs import fixed_parts
 from hitl_console.engine.attempts.markers import Marker
-from hitl_console.engine.attempts.scopes import Scope, bodies
+from hitl_console.engine.attempts.scopes import Scope
 from hitl_console.engine.codec import Unsupported
 from hitl_console.engine.exceptions import CannotReplay, RunFailure, Suspend
 from hitl_console.engine.waits import wait_for
@@ -117,8 +118,19 @@ def enter_body(scope: Scope) -> None:
         scope.attempt.check_lease(in_action=scope.in_action)
         if marker.written:
             marker.arm()
+    if _was_left_to_wait(scope):
+        scope.attempt.store(runs.note, scope.attempt.lease, "run.tool_reentered", name=marker.step.name)
     scope.attempt.require_fresh_lease(in_action=scope.in_action)
-    bodies[scope] = marker.step.name
+    scope.attempt.bodies[scope] = marker.step.name
+
+
+def _was_left_to_wait(scope: Scope) -> bool:
+    """Whether an earlier attempt entered this code, and asked a person from inside it."""
+    if scope.only_asks:
+        return False
+    inside = f"{scope.key}/"
+    asked = scope.attempt.known_requests() if scope.attempt.recorded[scope.key] else ()
+    return any(each.key.startswith(inside) and each.source != Source.CRASH for each in asked)
 
 
 def run_named_step(outer: Scope, name: str, fn: Callable[[], T]) -> T:
@@ -139,7 +151,7 @@ def run_named_step(outer: Scope, name: str, fn: Callable[[], T]) -> T:
             attempt.store(journal.check_lease, attempt.lease, even_if_cancelled=False)
         write = markers.finish if marker.written else journal.record
         attempt.require_fresh_lease(in_action=scope.in_action)
-        bodies[scope] = f"step({name!r})"
+        attempt.bodies[scope] = f"step({name!r})"
         try:
             with _body_of(scope, marker):
                 value = fn()
@@ -213,7 +225,7 @@ def _body_of(scope: Scope, marker: Marker) -> Iterator[None]:
         raise
     finally:
         scope.in_body = False
-        bodies.pop(scope, None)
+        scope.attempt.bodies.pop(scope, None)
 
 
 def _run_body(scope: Scope, marker: Marker, body: Callable[[], Any]) -> Outcome:

@@ -1,15 +1,22 @@
 """Asking people from inside a tool call or a code task, and waiting for them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TypeVar
 
+from django.conf import settings
+
+from hitl_console.core import runs
 from hitl_console.core.drafts import Draft
 from hitl_console.core.models import Request, Source, StepState
 from hitl_console.core.requests import opening
+from hitl_console.engine.attempts.branch_count import PARALLEL_BRANCHES
 from hitl_console.engine.attempts.scopes import Scope
-from hitl_console.engine.attempts.waiter import PARALLEL_BRANCHES, needs_people
-from hitl_console.engine.exceptions import Suspend
+from hitl_console.engine.attempts.waiter import needs_people
+from hitl_console.engine.exceptions import ModelOutage, RunFailure, Suspend
+
+T = TypeVar("T")
 
 
 def open_request(scope: Scope, draft: Draft, digest: str, *, will_wait: bool = True) -> Request:
@@ -43,18 +50,37 @@ def wait_for(scope: Scope, request: Request) -> Request:
     armed = [marker for marker in scope.markers() if marker.armed]
     for marker in armed:
         marker.pause()
-    request = scope.attempt.waiter.wait(request)
+    request = scope.attempt.waiter.wait(request, is_in_tool=scope.is_in_tool)
+    if scope.is_in_tool:
+        # Its code goes straight on, so nothing else would notice a pause, or a cancel since the decision.
+        scope.attempt.check_lease(in_action=False)
     for marker in armed:
         marker.arm()
     return request
+
+
+def through_outages(scope: Scope, ask_model: Callable[[], T]) -> T:
+    """If the model is down and queuing the run would enter a tool again, try again in place."""
+    attempt, tries = scope.attempt, 0
+    while True:
+        try:
+            return ask_model()
+        except ModelOutage as outage:
+            tries += 1
+            if tries > max(settings.HITL_MODEL_RETRIES, 1):
+                raise RunFailure(runs.gave_up(str(outage), tries)) from None
+            delay = runs.delay_after(tries, outage.retry_after).total_seconds()
+            if not (settings.HITL_MODEL_RETRIES and attempt.waiter.sit_out(delay)):
+                raise
+        attempt.check_lease(in_action=scope.in_action)
 
 
 @contextmanager
 def skipping_idle(outer: Scope, calls: list[Scope]) -> Iterator[list[Scope]]:
     """Yield those of a turn's calls that this attempt should run.
 
-    When more of them wait at their gates than can be held, the run is sure to park again. Replaying those and
-    the finished ones would then make each approval cost as much as the whole turn.
+    Where no run is held, one whose calls wait at their gates is sure to park again. Replaying many of those
+    and the finished ones would make each approval cost as much as the whole turn.
     """
     attempt = outer.attempt
     at_gate = {
@@ -62,7 +88,7 @@ def skipping_idle(outer: Scope, calls: list[Scope]) -> Iterator[list[Scope]]:
         for call in calls
         if (request := attempt.latest(call.key)) and needs_people(request) and call.key not in attempt.steps
     }
-    if len(at_gate) <= PARALLEL_BRANCHES:
+    if attempt.host.room.size or len(at_gate) <= PARALLEL_BRANCHES:
         yield calls
         return
     attempt.waiter.park_for(at_gate.values())

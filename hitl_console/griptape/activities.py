@@ -56,6 +56,8 @@ class ToolActivity:
     def __init__(self, tool: BaseTool, function: Callable[..., Any]) -> None:
         self.tool, self.function = tool, function
         self.tool_name, self.name = tool.name, tool.activity_name(function)
+        # Not for a subclass, which may do more.
+        self.only_asks = vars(type(tool)).get("_only_asks", False)
         # Griptape hides a listed activity from the model, yet runs it if the model names it.
         allowed, denied = tool.allowlist, tool.denylist
         self.is_available = self.name not in (denied or ()) and (allowed is None or self.name in allowed)

@@ -60,13 +60,18 @@ _running: ContextVar[_Observer | None] = ContextVar("hitl_observer", default=Non
 
 @contextmanager
 def observing() -> Iterator[None]:
-    """Around an attempt. A driver's batch would otherwise be lost when the run parks."""
+    """Around an attempt. A driver's batch would otherwise wait with the run, and be lost when it parks."""
     _attempt.set(state := _Attempt())
+
+    def send_batches() -> None:
+        for driver in list(state.drivers.values()):
+            driver.flush_events()
+
+    scopes.inside_run("An agent").attempt.waiter.on_hold.append(send_batches)
     try:
         yield
     finally:
-        for driver in list(state.drivers.values()):
-            driver.flush_events()
+        send_batches()
 
 
 def publish(_bus: object, _original: object, event: BaseEvent, *, flush: bool = False) -> None:

@@ -130,6 +130,8 @@ def step(name: str, fn: Callable[[], T]) -> T:
 class AskUserTool(BaseTool):
     """Lets the model ask whoever started the run, or an operator. `to` and `team` are as for `ask`."""
 
+    _only_asks = True
+
     to: Literal["requester", "operator"] = field(
         default="requester", kw_only=True, validator=validators.in_(("requester", "operator"))
     )

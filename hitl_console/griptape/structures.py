@@ -31,22 +31,17 @@ def run_structure(outer: Scope, structure: Structure, run: Callable[..., Structu
 
 def run_task(outer: Scope, task: BaseTask, invoke: Callable[[Scope], BaseArtifact]) -> BaseArtifact:
     structure: Any = task.structure
-    waiter = outer.attempt.waiter
     if structure is None or structure is not outer.subject:
         return _run_task(places.take(outer, "t", name_of(task), lambda: traits_of(task), task), task, invoke)
     scope = outer.child(f"t{scopes.index_of(task, structure.tasks)}", task)
-    waiter.branch_started(outer.key)
-    try:
-        tasks = len(structure.tasks)
-        output = _run_task(scope, task, invoke)
-        if len(structure.tasks) != tasks:
-            raise RunFailure(
-                f"The task {name_of(task)} added or removed tasks, which a resumed run would not know of. "
-                "Build them all in the factory and choose with a BranchTask, or run a sub-structure."
-            )
-        return output
-    finally:
-        waiter.branch_ended(outer.key)
+    tasks = len(structure.tasks)
+    output = _run_task(scope, task, invoke)
+    if len(structure.tasks) != tasks:
+        raise RunFailure(
+            f"The task {name_of(task)} added or removed tasks, which a resumed run would not know of. "
+            "Build them all in the factory and choose with a BranchTask, or run a sub-structure."
+        )
+    return output
 
 
 def require_replayed(scope: Scope) -> None:

@@ -85,17 +85,11 @@ def run_calls(task_scope: Scope, turn: ActionsSubtask, actions: list[ToolAction]
 def _side_by_side(task_scope: Scope, turn: ActionsSubtask, calls: list[Scope]) -> list[_Result]:
     if len(calls) <= 1:
         return [_run_call(call, turn) for call in calls]
-    waiter = task_scope.attempt.waiter
-
-    def branch(call: Scope) -> _Result:
-        try:
-            return _run_call(call, turn)
-        finally:
-            waiter.branch_ended(task_scope.key)
-
-    waiter.branch_started(task_scope.key, len(calls))
-    with task_scope.entered(), Branches(task_scope.attempt) as pool:
-        return execute_futures_list([pool.submit(with_contextvars(branch), call) for call in calls])
+    attempt = task_scope.attempt
+    with task_scope.entered(), Branches(attempt) as pool:
+        with attempt.waiter.branches.expecting():
+            started = [pool.submit(with_contextvars(_run_call), call, turn) for call in calls]
+        return execute_futures_list(started)
 
 
 def follows_call(scope: Scope) -> bool:

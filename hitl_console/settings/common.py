@@ -18,7 +18,8 @@ split_tls(HITL_REDIS_URL)  # Refuses a certificate file that is missing.
 # Pub/sub ignores Redis's database number, so it goes into the channels' names.
 HITL_REDIS_PREFIX = f"hitl{urlsplit(HITL_REDIS_URL).path.strip('/')}"
 HITL_AGENTS = env.words("HITL_AGENTS", "agents")
-HITL_HOLD_SECONDS = env.number("HITL_HOLD_SECONDS", 30)
+HITL_HOLD_SECONDS = env.number("HITL_HOLD_SECONDS", 900)
+HITL_HELD_RUNS = int(env.number("HITL_HELD_RUNS", 1000))
 HITL_LEASE_SECONDS = env.number("HITL_LEASE_SECONDS", 30, least=1)
 HITL_CALL_SECONDS = env.number("HITL_CALL_SECONDS", 900, least=1)
 HITL_REPORT_SECONDS = env.number("HITL_REPORT_SECONDS", 3600, least=1)

@@ -51,15 +51,19 @@ class Contact:
 def renew(attempts: Iterable[Attempt]) -> None:
     if holders := {attempt.lease: attempt for attempt in attempts if not attempt.abandoned}:
         asked_at = clock.elapsed()
-        for lease in runs.renew(holders):
-            holders[lease].leased_at = asked_at
+        renewed = runs.renew(holders)
+        for lease, attempt in holders.items():
+            if lease in renewed:
+                attempt.leased_at = asked_at
+            else:
+                attempt.waiter.poke()
 
 
 def abandon_hung(attempts: Iterable[Attempt]) -> None:
     """Give up a run whose code gives no result in time. Waiting for a person does not count."""
     for attempt in attempts:
         silent = time.monotonic() - attempt.progressed_at
-        if attempt.waiter.working and silent > settings.HITL_CALL_SECONDS and not attempt.abandoned:
+        if silent > settings.HITL_CALL_SECONDS and attempt.waiter.is_at_work and not attempt.abandoned:
             attempt.abandoned = True
             because = f"A call gave no result in {settings.HITL_CALL_SECONDS:g} seconds (HITL_CALL_SECONDS)."
             logger.error("Run %s is given up. %s", attempt.run.pk, because)

@@ -3,15 +3,16 @@
 import gc
 import logging
 import os
+import resource
 import socket
 import sys
 import threading
+import time
 from contextlib import suppress
 from contextvars import copy_context
 from typing import NoReturn
 from uuid import uuid4
 
-import redis
 from django.conf import settings
 from django.db import Error as DatabaseError
 
@@ -28,6 +29,7 @@ from hitl_console.core.models import Agent, Run, WorkerState
 from hitl_console.core.requests import rule_changes
 from hitl_console.core.runs import Claimant, catalogue, markers
 from hitl_console.engine.attempts.attempt import Attempt
+from hitl_console.engine.attempts.room import Room
 from hitl_console.engine.attempts.threads import WorkerThreads
 from hitl_console.griptape.agents.describing import describe
 from hitl_console.griptape.agents.loading import load_agents
@@ -36,6 +38,7 @@ from hitl_console.griptape.patches import hooks
 from hitl_console.griptape.rehearsal import rehearse
 from hitl_console.notifications import dispatcher
 from hitl_console.worker import leases, sweeper, tasks
+from hitl_console.worker.held_runs import HeldRuns
 from hitl_console.worker.slots import Slots
 
 logger = logging.getLogger(__name__)
@@ -59,14 +62,13 @@ class WorkerService:
         self._context = copy_context()
         self._runner = new_runner(
             self._loaded.agents,
-            hold_seconds=settings.HITL_HOLD_SECONDS,
-            hold_slots=concurrency // 2,
+            room=Room(settings.HITL_HELD_RUNS, settings.HITL_HOLD_SECONDS),
             threads=WorkerThreads,
             is_cut_off=self._contact.is_recovering,
         )
         self._host = self._runner.host
-        self._slots = Slots(concurrency, list(self._host.agents), self._agents_of_held_runs)
-        self._has_redis = True
+        self._slots = Slots(concurrency, list(self._host.agents))
+        self._held = HeldRuns(self._runner)
         self._published_state = WorkerState.READY
         self._stop = threading.Event()
         self._exit_code = 0
@@ -84,6 +86,10 @@ class WorkerService:
             self._name, agents=agents, load_errors=errors, concurrency=self._concurrency
         )
         release_connection()
+        # Each held run may keep a socket to its model, and the usual limit is 1,024.
+        with suppress(ValueError):
+            _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         chores.every(settings.HITL_LEASE_SECONDS / 4, self._renew_leases)
         chores.every(_SWEEP_SECONDS, self._sweep)
         chores.every(_SWEEP_SECONDS, self._publish_state)
@@ -94,7 +100,7 @@ class WorkerService:
         chores.every(_SLOW_SWEEP_SECONDS, day_summaries.keep_up)
         chores.every(data_keys.HEARTBEAT_SECONDS, self._check_data_keys)
         chores.every(_WATCH_SECONDS, self._watch)
-        chores.every(_SWEEP_SECONDS, self._listen_for_pokes)
+        self._held.watch_in_background()
         hints.gather_page_hints()
         sealing.seal_in_background()
         stalls.watch_in_background()
@@ -118,11 +124,25 @@ class WorkerService:
 
     def _work(self) -> None:
         """Take runs until none is left. The database says which comes next, not the order of the wake-ups."""
-        while True:
-            with self._slots.taken(self._claim) as attempt:
-                if attempt is None:
-                    return
-                self._runner.work_on(attempt, self._context)
+        while taken := self._slots.fill(self._claim):
+            attempt, slot = taken
+            attempt.waiter.slot = slot
+            try:
+                threading.Thread(target=self._work_on, args=[attempt], name="agent").start()
+            except RuntimeError as error:
+                slot.give_up()
+                self._host.room.shrink()
+                attempt.store(runs.park, attempt.lease, {}, f"Its worker could not start a thread ({error}).")
+                time.sleep(_SWEEP_SECONDS)
+                return
+            # Meanwhile Celery leaves further wake-ups to other workers.
+            slot.was_given_up.wait()
+
+    def _work_on(self, attempt: Attempt) -> None:
+        try:
+            self._runner.work_on(attempt, self._context)
+        finally:
+            attempt.waiter.slot.give_up()
 
     def _claim(self, agents: list[str]) -> Attempt | None:
         try:
@@ -130,9 +150,6 @@ class WorkerService:
         except DatabaseError as error:
             logger.warning("Cannot claim a run yet: %s", error)
             return None
-
-    def _agents_of_held_runs(self) -> list[str]:
-        return [attempt.run.agent for attempt in self._runner.live_attempts() if not attempt.waiter.working]
 
     def _drain(self) -> None:
         # Only a flag: this runs in a signal handler, which may have interrupted a lock's holder.
@@ -156,7 +173,7 @@ class WorkerService:
             sweeper.wake_for_queued(self._slots.open_to(), self._host.worker, self._slots.free)
 
     def _may_reclaim(self, run: Run) -> bool:
-        own = [attempt.lease for attempt in self._runner.live_attempts() if not attempt.abandoned]
+        own = (attempt.lease for attempt in self._runner.live_attempts() if not attempt.abandoned)
         return self._contact.is_steady() and Lease(run.pk, run.attempt) not in own
 
     def _check_data_keys(self) -> None:
@@ -171,25 +188,13 @@ class WorkerService:
         """Let pages say why a queued run is not being taken."""
         if self._host.draining:
             state = WorkerState.STOPPING
-        elif not self._has_redis:
+        elif not self._held.has_redis:
             state = WorkerState.NO_REDIS
         else:
             state = WorkerState.READY if self._slots.free else WorkerState.BUSY
         if state != self._published_state:
             catalogue.set_worker_state(self._name, state)
             self._published_state = state
-
-    def _listen_for_pokes(self) -> None:
-        try:
-            with hints.client().pubsub(ignore_subscribe_messages=True) as subscription:
-                subscription.subscribe(hints.poke_channel())
-                self._has_redis = True
-                while True:
-                    if message := subscription.get_message(timeout=60):
-                        self._runner.poke(message["data"].decode(errors="replace"))
-        except redis.RedisError:
-            self._has_redis = False
-            raise
 
     def _watch(self) -> None:
         """Hand hung runs on, and end the process once it has drained."""
@@ -204,8 +209,9 @@ class WorkerService:
             self._exit_code = EXIT_SLOTS_LOST
             self._runner.drain()
         if self._host.draining:
-            self._runner.poke()
-            if self._slots.busy <= lost:
+            self._runner.drain()
+            self._slots.stop_waiting()
+            if self._slots.busy <= lost and len(self._runner.live_attempts()) <= lost:
                 self._exit()
 
     def _exit(self) -> NoReturn:

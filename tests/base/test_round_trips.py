@@ -12,7 +12,7 @@ from hitl_console.base import sql
 from hitl_console.base.db import transaction
 from hitl_console.core import locks, runs, waking
 from hitl_console.core.models import Step
-from hitl_console.core.runs import markers
+from hitl_console.core.runs import holding, markers
 from tests.api.calls import Caller
 from tests.api.conftest import transport as transport
 
@@ -47,7 +47,7 @@ def test_from_a_decision_to_its_action_takes_few_round_trips_and_statements(
     request = engine.ask()
     waking.enqueue(request.run)
     lease = locks.Lease(request.run_id, runs.claim(request.run_id, agents=["puppet"]).attempt)
-    runs.hold(lease, {request.pk: 1})
+    holding.hold(lease, {request.pk: 1})
     monkeypatch.setattr(sealing, "_wanted", threading.Event())
     with Caller("http://localhost", cast.token("olive"), transport=transport) as olive:
         olive.get("/rules")
@@ -59,7 +59,7 @@ def test_from_a_decision_to_its_action_takes_few_round_trips_and_statements(
 
         with connection.execute_wrapper(note):
             assert olive.decide({"id": request.pk, "version": 1}, "approve").status_code == 200
-            locks.request_in(request.run, request.pk)
+            holding.look_at(lease, request.run, request.pk)
             assert markers.start(lease, request.pk, Step(key=request.key), {}, unless_paused="puppet") is None
 
     # One of these reads the votes for the reply, which the action does not wait for.

@@ -7,10 +7,10 @@ from griptape.structures import Agent
 
 from hitl_console import confirm, publish_and_wait, step
 from hitl_console.base import clock, db
-from hitl_console.core import runs
+from hitl_console.core import runs, waking
 from hitl_console.core.locks import Lease, lock_run
 from hitl_console.core.models import Run
-from hitl_console.core.runs import journal, markers
+from hitl_console.core.runs import holding, journal, lifecycle, markers
 from hitl_console.engine.attempts.attempt import Attempt
 from hitl_console.testing import call
 from hitl_console.worker import leases
@@ -142,6 +142,16 @@ def test_a_run_that_changed_hands_after_the_sweep_chose_it_is_left(engine, cast)
 
 @pytest.mark.parametrize("seconds_left", [-1, 1])
 def test_a_workers_own_write_renews_a_lease_that_runs_low(engine, cast, settings, seconds_left):
-    runs.hold(lapsing(cast, seconds_left=seconds_left), {})
+    holding.hold(lapsing(cast, seconds_left=seconds_left), {})
     clock.offset += timedelta(seconds=settings.HITL_LEASE_SECONDS / 2)
     assert runs.reclaim_lapsed() == 0
+
+
+def test_a_held_run_outlives_any_number_of_lost_workers(engine, cast):
+    request = engine.ask()
+    waking.enqueue(request.run)
+    for _ in range(2 * lifecycle.MAX_RECOVERIES):
+        lease = Lease(request.run_id, runs.claim(request.run_id, agents=["puppet"]).attempt)
+        assert holding.hold(lease, {request.pk: 1}) == set()
+        runs.abandon(lease, "Its worker stopped answering.")
+    assert engine.decide(request).run.status == "succeeded"

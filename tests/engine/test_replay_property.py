@@ -16,6 +16,7 @@ from schema import Schema
 from hitl_console import AskUserTool, ask, confirm, step
 from hitl_console.core import runs
 from hitl_console.core.models import Request
+from hitl_console.engine.attempts.room import Room
 from hitl_console.testing import ScriptedPromptDriver, call
 from tests.support.agents import tool
 from tests.support.engine import decide
@@ -110,7 +111,7 @@ def test_parking_at_every_wait_changes_nothing(engine, cast, seed):
         engine.work()
     parked.refresh_from_db()
 
-    engine.runner.host.hold_seconds, engine.runner.host.hold_slots = 600, 1
+    engine.runner.host.room = Room(1, 600)
     engine.deploy(lambda: random_structure(seed, held_log))
     held = runs.start_run(actor=cast.actor("rita"), agent="custom", input="Do it.")
     worker = threading.Thread(target=lambda: (engine.work(), connections.close_all()))
@@ -118,7 +119,7 @@ def test_parking_at_every_wait_changes_nothing(engine, cast, seed):
     while worker.is_alive():
         for request in Request.objects.filter(status="pending"):
             respond(operator, request)
-            engine.runner.poke()
+            engine.runner.poke(held.pk, request.pk)
         worker.join(0.01)
     held.refresh_from_db()
 

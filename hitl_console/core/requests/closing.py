@@ -34,7 +34,7 @@ def close(request: Request, status: str, author: Actor, data: dict[str, Any] | N
     if status == RequestStatus.APPROVED or (status, request.source) == (RequestStatus.ANSWERED, Source.EVENT):
         actions.grant(request)
     record(f"request.{status}", author, request, {"summary": request.summary, **(data or {})}, outcome=status)
-    waking.wake(request.run)
+    waking.wake(request.run, request.pk)
 
 
 def require_pending(request: Request) -> None:

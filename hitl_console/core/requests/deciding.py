@@ -164,7 +164,7 @@ def _vote(request: Request, actor: Actor, action: str, feedback: str, note: str,
     else:
         counting.store(request, count)
     if edited:
-        waking.wake(request.run)
+        waking.wake(request.run, request.pk)
 
 
 def _conclude(request: Request, actor: Actor, action: str, names: list[str], feedbacks: list[str]) -> None:

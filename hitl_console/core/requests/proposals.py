@@ -82,7 +82,7 @@ def _submit(actor: Actor, decision: Decision, typed: dict[str, str], request: Re
     closing.set_proposals(request, [*others, proposal])
     data = {"summary": request.summary, "version": request.version}
     record("request.proposed", actor, request, data)
-    waking.wake(request.run)
+    waking.wake(request.run, request.pk)
 
 
 def _value_to_check(request: Request, actor: Actor, decision: Decision) -> Any:

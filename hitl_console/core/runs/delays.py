@@ -25,7 +25,7 @@ def delay_of(run: Run, live_workers: Collection[Worker], paused: Collection[str]
     """None if nothing holds the run up: it is running, waits for people, or is about to be taken."""
     if not run.is_active:
         return None
-    if run.status == RunStatus.QUEUED and run.agent in paused:
+    if run.status != RunStatus.WAITING and run.agent in paused:
         return Delay("Its agent is paused", "An admin has paused its agent. It goes on when that is resumed.")
     now = clock.now()
     states = {worker.state for worker in live_workers if run.agent in worker.agents}

@@ -1,6 +1,6 @@
 """The life of a run: started, claimed by a worker, parked and woken, then ended, and perhaps retried."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import chain
@@ -11,7 +11,7 @@ from uuid import UUID
 from django.conf import settings
 from django.db import IntegrityError
 from django.db import transaction as django_transaction
-from django.db.models import F, Q
+from django.db.models import F
 
 from hitl_console import hints
 from hitl_console.accounts.actors import SYSTEM, Actor
@@ -36,15 +36,13 @@ from hitl_console.core.models import (
     ActionStatus,
     Kind,
     Pause,
-    Proposal,
-    ProposalStatus,
     Request,
     RequestStatus,
     Run,
     RunStatus,
 )
 from hitl_console.core.requests import closing
-from hitl_console.core.runs import catalogue, journal, markers
+from hitl_console.core.runs import catalogue, holding, journal, markers
 from hitl_console.core.states.runs import RUN
 
 MAX_RECOVERIES = 5
@@ -57,9 +55,6 @@ _SET_WHEN_ENDED = (
     *("finished_at", "lease_expires_at", "output", "raw_output", "error", "setback"),
     *("attempt", "recoveries", "outages", "declined_by", "declined_until", "output_cut_short"),
 )
-
-# The version of each request that a worker is waiting on.
-Waits = Mapping[UUID, int]
 
 
 @dataclass(frozen=True)
@@ -176,17 +171,9 @@ def claim(run_id: UUID | None, *, agents: Collection[str], worker: Claimant | No
 
 
 def renew(leases: Collection[Lease]) -> set[Lease]:
-    """Gives those that it renewed."""
-    held = Run.objects.using(db.alias_for_leases()).filter(lease_expires_at__isnull=False)
-    mine = Q(pk__in=[])
-    for lease in leases:
-        mine |= Q(pk=lease.run_id, attempt=lease.attempt)
-    with django_transaction.atomic(using=db.alias_for_leases()):
-        # One locked run must not hold up the others' leases; the next renewal gets it.
-        free = held.filter(mine).select_for_update(skip_locked=True, no_key=True)
-        renewed = {Lease(*row) for row in free.values_list("pk", "attempt")}
-        held.filter(pk__in=[lease.run_id for lease in renewed]).update(lease_expires_at=lease_end())
-    return renewed
+    """Gives those that it renewed. One locked run holds up no other; the next renewal gets it."""
+    attempts = {lease.run_id: lease.attempt for lease in leases}
+    return {Lease(run_id, attempts[run_id]) for run_id in sql.renew_leases(attempts, lease_end())}
 
 
 def renew_one(lease: Lease, *, even_if_cancelled: bool) -> None:
@@ -198,24 +185,22 @@ def renew_one(lease: Lease, *, even_if_cancelled: bool) -> None:
             sql.update(run, "lease_expires_at")
 
 
-def hold(lease: Lease, waits: Waits) -> None:
-    """Show the run as waiting while its worker keeps it."""
+def note(lease: Lease, kind: str, **data: str) -> None:
+    """For the run's timeline."""
     with transaction():
         run = lock_leased_run(lease)
-        if run.status == RunStatus.RUNNING and _still_waiting(waits):
-            RUN.move(run, RunStatus.WAITING)
-            hints.run_changed(run.pk)
+        _record(kind, SYSTEM, run, masking.scrub_output(data, run_secrets.of(run)))
 
 
-def park(lease: Lease, waits: Waits, because: str = "Its worker was shut down.") -> None:
+def park(lease: Lease, waits: holding.Waits, because: str = "Its worker was shut down.") -> None:
     """Release the lease of a waiting run.
 
     If a decision has come in meanwhile, queue the run, as nothing else will.
     """
     with transaction():
-        run = lock_leased_run(lease)
+        run, changed = holding.lock_and_compare(lease, waits)
         run.recoveries, run.outages, run.declined_by = 0, 0, ""
-        if waits and _still_waiting(waits):
+        if waits and not changed:
             run.lease_expires_at = None
             RUN.move(run, RunStatus.WAITING, "lease_expires_at", "recoveries", "outages", "declined_by")
             hints.run_changed(run.pk)
@@ -230,17 +215,19 @@ def back_off(lease: Lease, error: str, *, progressed: bool, retry_after: timedel
         run = lock_leased_run(lease)
         run.outages = 1 if progressed else run.outages + 1
         if run.outages > settings.HITL_MODEL_RETRIES:
-            _end(
-                run,
-                RunStatus.FAILED,
-                SYSTEM,
-                error=f"{error} Gave up after {run.outages} tries; retry the run later.",
-            )
+            _end(run, RunStatus.FAILED, SYSTEM, error=gave_up(error, run.outages))
             return
-        delay = timedelta(seconds=min(2**run.outages, _LONGEST_BACK_OFF_SECONDS))
         tries = f"That was try {run.outages} of {settings.HITL_MODEL_RETRIES + 1}."
         run.setback = f"{masking.scrub_output(error, run_secrets.of(run))} {tries}"
-        waking.enqueue(run, delay=max(delay, retry_after or delay), also_save=("outages", "setback"))
+        waking.enqueue(run, delay=delay_after(run.outages, retry_after), also_save=("outages", "setback"))
+
+
+def delay_after(outages: int, retry_after: timedelta | None) -> timedelta:
+    return max(timedelta(seconds=min(2**outages, _LONGEST_BACK_OFF_SECONDS)), retry_after or timedelta())
+
+
+def gave_up(error: str, tries: int) -> str:
+    return f"{error} Gave up after {tries} tries; retry the run later."
 
 
 def succeed(lease: Lease, output: str, *, is_cut_short: bool = False) -> None:
@@ -351,17 +338,6 @@ def _unfinished_requests(run_id: UUID) -> list[sql.Query[Request]]:
 
 def _ended_how(run: Run) -> str:
     return "was cancelled" if run.status == RunStatus.CANCELLED else run.status
-
-
-def _still_waiting(waits: Waits) -> bool:
-    pending = sql.select(
-        Request,
-        id=list(waits),
-        status=RequestStatus.PENDING,
-        id__not=sql.ValuesOf(Proposal, "request_id", {"status": ProposalStatus.WAITING}),
-        only="id version",
-    )
-    return {request.pk: request.version for request in pending} == dict(waits)
 
 
 def _lock_to_control(actor: Actor, run_id: UUID) -> Run:

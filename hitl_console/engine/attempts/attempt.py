@@ -19,7 +19,8 @@ from hitl_console.core import run_secrets, runs
 from hitl_console.core.locks import Lease, LeaseLost, request_in
 from hitl_console.core.models import Request, RequestStatus, Run, Step, StepState
 from hitl_console.core.pausing import AgentPaused
-from hitl_console.core.runs import journal, late_secrets
+from hitl_console.core.runs import holding, journal, late_secrets
+from hitl_console.engine.attempts.connections import Connections
 from hitl_console.engine.attempts.heard import Heard
 from hitl_console.engine.attempts.host import Host
 from hitl_console.engine.attempts.transactions import OpenTransactions
@@ -76,6 +77,9 @@ class Attempt:
         self.abandoned = False
         self.transactions = OpenTransactions()
         self.threads = host.threads()
+        self.connections = Connections(self.threads.call_database)
+        # For each scope in which a developer's function is running, its name.
+        self.bodies: dict[Any, str] = {}
 
     def load(self) -> None:
         stored = self.store(journal.load, self.run)
@@ -113,6 +117,10 @@ class Attempt:
         step.value = self.codec.encode(value)
         self.store_result(journal.record, step)
 
+    def store_heard(self) -> None:
+        if note := self.heard.take_note():
+            self.store_result(journal.record, note)
+
     def _persistently(self, call: "partial[T]", *, is_result: bool) -> T:
         # The test kit waits for the database only to store a result.
         patience = 2 * settings.HITL_LEASE_SECONDS if is_result or self.host.worker else 0
@@ -123,6 +131,8 @@ class Attempt:
             except LeaseLost:
                 raise Superseded from None
             except AgentPaused:
+                if self.waiter.sit_out():
+                    continue
                 raise Paused from None
             except Problem as problem:
                 raise RunFailure(problem.message) from None
@@ -192,6 +202,10 @@ class Attempt:
     def reread(self, request: Request) -> Request:
         return self.remember(self.store(request_in, self.run, request.pk))
 
+    def look_at(self, request: Request) -> Request:
+        """As `reread`, but stops if the run is no longer ours."""
+        return self.remember(self.store(holding.look_at, self.lease, self.run, request.pk))
+
     def known_requests(self) -> list[Request]:
         return [request for rounds in self.rounds.copy().values() for request in rounds]
 
@@ -205,7 +219,12 @@ class Attempt:
     def note_interruption(self, interruption: Interruption) -> None:
         if interruption not in self.interruptions:
             self.interruptions.append(interruption)
-            self.waiter.poke()
+            self.waiter.rouse()
+
+    @property
+    def is_in_tool(self) -> bool:
+        """Whether a park would make any of the developer's code run again."""
+        return any(not scope.only_asks for scope in self.bodies.copy())
 
     @property
     def is_doomed(self) -> bool:

@@ -1,11 +1,11 @@
 """What the attempts in one process share."""
 
-import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from hitl_console.core.runs import Claimant
+from hitl_console.engine.attempts.room import Room
 from hitl_console.engine.attempts.threads import CallerThreads, WorkerThreads
 from hitl_console.engine.codec import Codec
 from hitl_console.engine.registry import Registration
@@ -26,9 +26,7 @@ class Results(Protocol):
 class Host:
     agents: Mapping[str, Registration]
     results: Results
-    hold_seconds: float = 0
-    # How many runs may hold a thread while they wait.
-    hold_slots: int = 0
+    room: Room = field(default_factory=Room)
     # The test kit's model, which stands in for every agent's own.
     model: Any = None
     threads: type[WorkerThreads | CallerThreads] = CallerThreads
@@ -39,15 +37,3 @@ class Host:
     # Whether this process has lost the database, or has only just got it back.
     is_cut_off: Callable[[], bool] = lambda: False
     draining: bool = False
-    _holding: set[object] = field(default_factory=set)
-    _lock: threading.Lock = field(default_factory=threading.Lock)
-
-    def take_hold_slot(self, holder: object) -> bool:
-        with self._lock:
-            if len(self._holding) < self.hold_slots:
-                self._holding.add(holder)
-            return holder in self._holding
-
-    def free_hold_slot(self, holder: object) -> None:
-        with self._lock:
-            self._holding.discard(holder)

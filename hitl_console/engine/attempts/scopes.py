@@ -78,6 +78,8 @@ class Scope:
     permits: list[object] = field(default_factory=list)
     # True while the developer's own function runs, which a replay will skip.
     in_body: bool = False
+    # True if that function is our own, and only asks.
+    only_asks: bool = False
     is_entered: bool = False
     interruption: Interruption | None = None
     children: dict[str, "Scope"] = field(default_factory=dict)
@@ -129,6 +131,11 @@ class Scope:
     def in_action(self) -> bool:
         return any(marker.armed for marker in self.markers())
 
+    @property
+    def is_in_tool(self) -> bool:
+        """Whether a park here would make the developer's code run again."""
+        return any(scope in self.attempt.bodies and not scope.only_asks for scope in self.lineage())
+
     def checkpoint(self) -> None:
         """Call before new work. Stops for a cancel or a shutdown, unless an approved action has started."""
         if self.in_action:
@@ -151,7 +158,7 @@ class Scope:
         """An interruption raised inside ends the scope, even if the code in between caught it."""
         self._entrant, self.is_entered = _caller(), True
         try:
-            with setting(_scope, self), self.unswallowed():
+            with setting(_scope, self), self.attempt.connections.watching(), self.unswallowed():
                 yield self
                 self._await_guests()
         except Interruption as interruption:
@@ -194,18 +201,14 @@ run_info: ContextVar[RunInfo | None] = ContextVar("hitl_run", default=None)
 guest: ContextVar[tuple[threading.Thread, Scope] | None] = ContextVar("hitl_guest", default=None)
 # Each thread that a run's code started, with the scope that did.
 started_in_runs: WeakKeyDictionary[threading.Thread, ref[Scope] | None] = WeakKeyDictionary()
-# The developer's functions that are running in this process, with their names.
-bodies: dict[Scope, str] = {}
 
 
 def unguarded_work(attempt: "Attempt") -> list[str]:
     """The developer's code that is at work with no start marker. A new attempt would repeat it."""
     return [
         name
-        for scope, name in bodies.copy().items()
-        if scope.attempt is attempt
-        and not scope.in_action
-        and not any(child.is_entered for child in scope.children.copy().values())
+        for scope, name in attempt.bodies.copy().items()
+        if not scope.in_action and not any(child.is_entered for child in scope.children.copy().values())
     ]
 
 

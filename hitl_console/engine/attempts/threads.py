@@ -1,7 +1,7 @@
-"""Which thread runs an agent's code, and which speaks to the database for it.
+"""Which thread speaks to the database for an attempt's code.
 
 Agent code may run an event loop, where Django refuses to work, and may fork into branches, which would each
-open a connection. So one thread does all of an attempt's database work.
+take a connection. So an attempt makes one call at a time, and on another thread if need be.
 """
 
 import asyncio
@@ -10,47 +10,41 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
-from functools import partial
-from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from django.core.exceptions import SynchronousOnlyOperation
 from django.db import connections
 
+from hitl_console.base import db
 from hitl_console.engine.exceptions import Superseded
 
 T = TypeVar("T")
 
 
 class WorkerThreads:
-    """For a worker. What agent code leaves in its thread, such as a running loop, ends with the attempt."""
+    """For a worker, where each attempt has a new thread. What agent code leaves there ends with it."""
+
+    _helpers = ThreadPoolExecutor(32, "database")
 
     def __init__(self) -> None:
-        self._jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
         self._lock = threading.Lock()
         self._ended = False
 
     def run_agent(self, work: Callable[[], None]) -> None:
-        with ThreadPoolExecutor(1, "agent") as thread:
-            running = thread.submit(work)
-            thread.submit(close_project_connections)
-            running.add_done_callback(self._end)
-            while job := self._jobs.get():
-                settle(*job)
-        running.result()
+        try:
+            work()
+        finally:
+            self._ended = True
+            close_project_connections()
 
     def call_database(self, work: Callable[[], T]) -> T:
-        future: Future[T] = Future()
         with self._lock:
             if self._ended:
                 raise Superseded
-            self._jobs.put((future, partial(copy_context().run, work)))
-        return future.result()
-
-    def _end(self, _: object) -> None:
-        with self._lock:
-            self._ended = True
-            self._jobs.put(None)
+            # SQLite has no pool, so its connections stay with the helpers.
+            if has_event_loop() or (own := db.connection()).vendor == "sqlite" or own.connection is not None:
+                return self._helpers.submit(copy_context().run, work).result()
+            return work()
 
 
 class CallerThreads:

@@ -63,6 +63,7 @@ class Activity(Protocol):
     name: str
     function: Callable[..., Any]
     is_available: bool
+    only_asks: bool
 
     def read(self, args: dict[str, Any]) -> Reading:
         """Raises if the schema refuses the arguments."""

@@ -53,6 +53,7 @@ class ToolCall:
         """`earlier` is the try before this one, if the tool's own `run` tries again."""
         self._scope, self._attempt = scope, scope.attempt
         self._activity, self._invoke = activity, invoke
+        scope.only_asks = activity.only_asks
         self._given, self._explanation = args, explanation
         self._gate = gate_of(activity.function) or _NO_GATE
         self.name = f"{activity.tool_name}.{activity.name}"

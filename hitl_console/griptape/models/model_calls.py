@@ -13,7 +13,7 @@ from griptape.tasks import ActionsSubtask
 
 from hitl_console.core import masking
 from hitl_console.core.runs import journal
-from hitl_console.engine import steps
+from hitl_console.engine import steps, waits
 from hitl_console.engine.attempts import places
 from hitl_console.engine.attempts.scopes import Scope
 from hitl_console.engine.exceptions import ModelOutage
@@ -46,9 +46,8 @@ def run_model(
         _restore_meta(prompt, outer.subject)
         stand_in = attempt.host.model
         asked = (stand_in, partial(stand_in.run, prompt)) if stand_in else (driver, invoke)
-        reply, is_cut = _ask(
-            *asked, has_tools=bool(tools_of(outer.subject) or getattr(prompt, "tools", None))
-        )
+        has_tools = bool(tools_of(outer.subject) or getattr(prompt, "tools", None))
+        reply, is_cut = waits.through_outages(scope, partial(_ask, *asked, has_tools=has_tools))
         attempt.model_answered = True
         attempt.learn_secrets(set(_secrets_in(reply, outer.subject)))
         attempt.learn_credentials([args for *_, args in _calls_in(reply)])

@@ -5,7 +5,7 @@ A patch to the class would miss a subclass that overrides the method.
 
 import logging
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial, reduce
 from typing import Any
@@ -20,6 +20,7 @@ from griptape.drivers.structure_run.local import LocalStructureRunDriver
 from griptape.structures import Structure, Workflow
 from griptape.tasks import BaseTask, BranchTask, PromptTask
 
+from hitl_console.engine.attempts.attempt import Attempt
 from hitl_console.engine.attempts.branches import Branches
 from hitl_console.engine.attempts.scopes import Scope
 from hitl_console.griptape import structures, turns
@@ -41,8 +42,15 @@ def patch_tool(tool: Any) -> None:
 
 def patch_structure(scope: Scope, structure: Structure) -> None:
     """In Griptape's own pool, tasks that wait would keep the others from starting."""
-    if isinstance(structure, Workflow) and structure.create_futures_executor is ThreadPoolExecutor:
-        structure.create_futures_executor = partial(Branches, scope.attempt)
+    if isinstance(structure, Workflow):
+        create = structure.create_futures_executor
+        # A tool may run the same Workflow in many runs.
+        create = create.args[1] if getattr(create, "func", None) is _branches else create
+        structure.create_futures_executor = partial(_branches, scope.attempt, create)
+
+
+def _branches(attempt: Attempt, create: Callable[[], Executor]) -> Branches:
+    return Branches(attempt, None if create is ThreadPoolExecutor else create())
 
 
 def run_patched(task: BaseTask, run: Callable[[], BaseArtifact], scope: Scope) -> BaseArtifact:

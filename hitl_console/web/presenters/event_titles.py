@@ -24,6 +24,8 @@ _TITLES = {
     "action.substituted": "Other arguments ran than were approved",
     "action.late_result": "Late result, not used",
     "action.reported_late": "Result arrived late",
+    "run.parked": "Run parked in the middle of a tool",
+    "run.tool_reentered": "Tool started again from its first line",
     "run.reclaimed": "Run lost its worker",
     "user.signed_in": "Signed in",
     "user.signed_out": "Signed out",

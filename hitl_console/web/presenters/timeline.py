@@ -12,7 +12,7 @@ from hitl_console.core.models import ActionStatus, Request, Run, RunStatus, Step
 from hitl_console.web.presenters import inbox_rows
 from hitl_console.web.presenters.step_times import StepTimes, Timing
 
-_INTERRUPTIONS = ("run.cancelled", "run.failed", "run.retried", "run.reclaimed")
+_INTERRUPTIONS = ("run.cancelled", "run.failed", "run.retried", "run.reclaimed", "run.parked")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,11 @@ class Entry:
 
 def list_entries(actor: Actor, run: Run, *, last: int | None, before: Request | None = None) -> list[Entry]:
     """Return the `last` entries of the run, or all. With `before`, stop where that request was made."""
-    entries = [*_step_entries(actor, run, last, before), *_request_entries(actor, run), *_interruptions(run)]
+    entries = [
+        *_step_entries(actor, run, last, before),
+        *_request_entries(actor, run),
+        *_interruptions(actor, run),
+    ]
     earlier = [entry for entry in entries if not before or entry.at < before.created_at]
     return sorted(earlier, key=lambda entry: entry.at)[-last if last else 0 :]
 
@@ -83,6 +87,8 @@ def _request_entries(actor: Actor, run: Run) -> Iterator[Entry]:
             yield Entry("decided", ended, request, ended - request.created_at)
 
 
-def _interruptions(run: Run) -> Iterator[Entry]:
-    for event in sealing.events().filter(run_id=run.pk, kind__in=_INTERRUPTIONS).only("at", "kind", "actor"):
+def _interruptions(actor: Actor, run: Run) -> Iterator[Entry]:
+    # This one names a tool, which may be another team's.
+    named = ["run.tool_reentered"] if shared_runs.own_steps(actor, run) is None else []
+    for event in sealing.events().filter(run_id=run.pk, kind__in=[*_INTERRUPTIONS, *named]):
         yield Entry("run", event.at, event)

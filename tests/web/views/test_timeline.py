@@ -11,6 +11,8 @@ from hitl_console import ask, confirm, step
 from hitl_console.base import clock
 from hitl_console.core import runs
 from hitl_console.core.models import Request, Step
+from hitl_console.core.runs import holding
+from hitl_console.engine.attempts.room import Room
 from hitl_console.engine.exceptions import Superseded
 from hitl_console.griptape.framework import new_runner
 from hitl_console.testing import call
@@ -41,11 +43,11 @@ def finish(request, engine, cast, monkeypatch):
     def while_held(lease, waits):
         for waiting in Request.objects.filter(pk__in=waits):
             grant(cast, waiting)
-        engine.runner.poke()
+        return set(waits)
 
     if request.param == "held":
-        engine.runner = new_runner(engine.agents, hold_seconds=600, hold_slots=1)
-        monkeypatch.setattr(runs, "hold", while_held)
+        engine.runner = new_runner(engine.agents, room=Room(1, 600))
+        monkeypatch.setattr(holding, "hold", while_held)
 
     def run_to_end(factory):
         run = engine.start_agent(factory)
