@@ -27,7 +27,7 @@ class Connections:
         # The threads that only wait for their branches.
         self.forking: dict[object, int] = {}
 
-    def watching(self) -> AbstractContextManager[None]:
+    def watching(self) -> AbstractContextManager[object]:
         return setting(_around, (self, _threads_around()))
 
     def note(self, connection: Any) -> None:
