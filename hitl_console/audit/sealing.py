@@ -21,7 +21,7 @@ from django.db.models import QuerySet
 
 from hitl_console.audit import chain, index, newest
 from hitl_console.audit.models import Entry, Event, Head, UnsealedEvent
-from hitl_console.base import chores, db, sql
+from hitl_console.base import chores, clock, db, sql
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +29,8 @@ logger = logging.getLogger(__name__)
 _REFUSED = "refused"
 _BATCH = 200
 _GATHER_SECONDS = 0.25
+# Longer, so that a busy worker leaves sealing to the web process, and the two do not race to do the same work.
+WORKERS_PATIENCE = 0.7
 _COPIED = [field.attname for field in Entry._meta.fields]
 _wanted: threading.Event | None = None
 
@@ -74,7 +76,16 @@ def seal_soon(_: object = None) -> None:
         seal_if_possible()
 
 
-def seal_in_background() -> None:
+def seal_overdue(seconds: float = WORKERS_PATIENCE) -> bool:
+    """Seal, if an event has waited this long. False if one waits, but not yet for so long."""
+    oldest = sql.first(UnsealedEvent, key_id=list(keys()), order_by="id", limit=1, only="at")
+    if oldest and abs((clock.now() - oldest.at).total_seconds()) < seconds:
+        return False
+    seal()
+    return True
+
+
+def seal_in_background(patience: float = _GATHER_SECONDS) -> None:
     """For a server: seal from another thread, a moment after each commit, so that no reply waits for it."""
     global _wanted
     wanted = _wanted = threading.Event()
@@ -83,7 +94,8 @@ def seal_in_background() -> None:
         wanted.wait()
         time.sleep(_GATHER_SECONDS)
         wanted.clear()
-        seal_if_possible()
+        if not seal_overdue(patience):
+            wanted.set()
 
     chores.every(0, seal_when_wanted)
 

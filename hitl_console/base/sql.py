@@ -26,8 +26,8 @@ from hitl_console.base.fields import Encrypted
 
 M = TypeVar("M", bound=Model)
 
-# psycopg parses a statement with more parameters anew each time.
-_ROWS_AT_ONCE = 3
+# SQLite limits the parameters of one statement.
+_ROWS_AT_ONCE = 20
 LOOKUPS = ("", "not", "lower", "lower__not", "lte", "gt", "lacks")
 
 # A GIN index keeps no order. Each term is prefixed with its event's block, so a look-up goes block by block

@@ -102,7 +102,7 @@ class WorkerService:
         chores.every(_WATCH_SECONDS, self._watch)
         self._held.watch_in_background()
         hints.gather_page_hints()
-        sealing.seal_in_background()
+        sealing.seal_in_background(sealing.WORKERS_PATIENCE)
         stalls.watch_in_background()
         self._notifier.start()
         logger.info("Worker ready with %d slots for: %s", self._concurrency, ", ".join(agents) or "no agents")

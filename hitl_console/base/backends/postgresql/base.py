@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db import InterfaceError, InternalError, OperationalError
 from django.db.backends.postgresql import base
+from psycopg.adapt import Transformer
 from psycopg.errors import IdleInTransactionSessionTimeout
 from psycopg.pq import TransactionStatus
 
@@ -30,11 +31,8 @@ class DatabaseWrapper(IgnoresProject, base.DatabaseWrapper):
         with self.cursor() as cursor:
             unsent, self._unsent = self._unsent, []
             batch = [*unsent, *statements]
-            # One by one, as psycopg remembers where the parameters are only in a short statement.
-            mogrify = cursor.cursor.mogrify
-            cursor.execute(
-                "; ".join(mogrify(text, values) if "%" in text else text for text, values in batch)
-            )
+            quote = _quoter(self.connection)
+            cursor.execute("; ".join(text % tuple(map(quote, values)) for text, values in batch))
             results = []
             for position in range(len(batch)):
                 if position >= len(unsent) and cursor.cursor.pgresult.nfields:
@@ -99,6 +97,14 @@ class DatabaseWrapper(IgnoresProject, base.DatabaseWrapper):
             if isinstance(error.__cause__, IdleInTransactionSessionTimeout):
                 raise OperationalError(*error.args) from error.__cause__
             raise
+
+
+def _quoter(connection: Any) -> Callable[[Any], str]:
+    """What psycopg's `mogrify` does to a value. That works out anew for each statement how to write each type."""
+    if not hasattr(connection, "hitl_transformer"):
+        connection.hitl_transformer = Transformer(connection)
+    as_literal = connection.hitl_transformer.as_literal
+    return lambda value: "NULL" if value is None else str(as_literal(value), "utf-8")
 
 
 def _was_hung_up_on(connection: Any) -> bool:
