@@ -26,7 +26,8 @@ def main() -> None:
         console.until_finished(warm_up)
         (_, memory_before), cpu_before = footprint(worker), idle_percent(console, WAIT_SECONDS / 3)
         console.start_crowd(RUNS)
-        time.sleep(2)
+        # Until the wake-ups that are left over have been read.
+        time.sleep(5)
         cpu = idle_percent(console, WAIT_SECONDS)
         memory = footprint(worker)[1] - memory_before
         began = time.monotonic()

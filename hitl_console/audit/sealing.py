@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 _REFUSED = "refused"
 _BATCH = 200
 _GATHER_SECONDS = 0.25
-# Longer, so that a busy worker leaves sealing to the web process, and the two do not race to do the same work.
+# Longer, so that a busy worker leaves sealing to the web process. Otherwise both would do the same work.
 WORKERS_PATIENCE = 0.7
 _COPIED = [field.attname for field in Entry._meta.fields]
 _wanted: threading.Event | None = None

@@ -45,14 +45,6 @@ _SEARCH_SQLITE = """
     SELECT rowid FROM audit_search WHERE audit_search MATCH %s AND rowid BETWEEN %s AND %s
     ORDER BY rowid {order} LIMIT %s
 """
-_RENEW_POSTGRESQL = """
-    UPDATE core_run SET lease_expires_at = %s WHERE id = ANY(ARRAY(
-        SELECT id FROM core_run JOIN unnest(%s::uuid[], %s::int[]) AS mine (id, attempt) USING (id, attempt)
-        WHERE lease_expires_at IS NOT NULL FOR NO KEY UPDATE OF core_run SKIP LOCKED
-    )) RETURNING id
-"""
-_LEASED_SQLITE = "(id, attempt) IN (SELECT key, value FROM json_each(%s)) AND lease_expires_at IS NOT NULL"
-_RENEW_SQLITE = f"UPDATE core_run SET lease_expires_at = %s WHERE {_LEASED_SQLITE}"
 
 
 @dataclass(frozen=True)
@@ -198,25 +190,39 @@ def number_list(numbers: list[int]) -> RawSQL:
     return RawSQL("SELECT unnest(%s::bigint[])", [_array(numbers)])
 
 
-def id_list(ids: Iterable[UUID]) -> RawSQL:
-    """As `number_list`."""
-    if connection().vendor == "sqlite":
-        return RawSQL("SELECT value FROM json_each(%s)", [json.dumps([each.hex for each in ids])])
-    return RawSQL("SELECT unnest(%s::uuid[])", [_array(each.hex for each in ids)])
-
-
 def renew_leases(attempts: Mapping[UUID, int], until: datetime) -> list[UUID]:
     """Gives the runs that still had a lease in that attempt, and were not locked."""
     db = connections[alias_for_leases()]
+    condition, values = _leased(attempts, db)
+    update, leased = "UPDATE core_run SET lease_expires_at = %s", f"SELECT id FROM core_run WHERE {condition}"
     with db.cursor() as cursor:
         if db.vendor == "sqlite":
-            mine = json.dumps({run_id.hex: attempt for run_id, attempt in attempts.items()})
-            cursor.execute(_RENEW_SQLITE, [db.ops.adapt_datetimefield_value(until), mine])
-            cursor.execute(f"SELECT id FROM core_run WHERE {_LEASED_SQLITE}", [mine])
-            return [UUID(run_id) for (run_id,) in cursor.fetchall()]
-        ids = _array(run_id.hex for run_id in attempts)
-        cursor.execute(_RENEW_POSTGRESQL, [until, ids, _array(attempts.values())])
+            cursor.execute(f"{update} WHERE {condition}", [db.ops.adapt_datetimefield_value(until), *values])
+            return [UUID(run_id) for (run_id,) in cursor.execute(leased, values).fetchall()]
+        free = f"ARRAY({leased} FOR NO KEY UPDATE SKIP LOCKED)"
+        cursor.execute(f"{update} WHERE id = ANY({free}) RETURNING id", [until, *values])
         return [run_id for (run_id,) in cursor.fetchall()]
+
+
+def not_held(attempts: Mapping[UUID, int]) -> list[UUID]:
+    """Those of these runs that do not wait with a lease in that attempt."""
+    db = connection()
+    (pairs, values), (condition, _) = _pairs(attempts, db), _leased({}, db)
+    text = f"{pairs} EXCEPT SELECT id, attempt FROM core_run WHERE {condition} AND status = 'waiting'"
+    return [UUID(str(run_id)) for run_id, _ in db.read([(text, [*values, *values])])[0]]
+
+
+def _leased(attempts: Mapping[UUID, int], db: Any) -> Statement:
+    pairs, values = _pairs(attempts, db)
+    return f"(id, attempt) IN ({pairs}) AND lease_expires_at IS NOT NULL", values
+
+
+def _pairs(attempts: Mapping[UUID, int], db: Any) -> Statement:
+    ids = [run_id.hex for run_id in attempts]
+    if db.vendor == "sqlite":
+        by_id = json.dumps(dict(zip(ids, attempts.values(), strict=True)))
+        return "SELECT key, value FROM json_each(%s)", [by_id]
+    return "SELECT * FROM unnest(%s::uuid[], %s::int[])", [_array(ids), _array(attempts.values())]
 
 
 def _array(values: Iterable[object]) -> str:

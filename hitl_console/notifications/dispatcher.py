@@ -8,6 +8,7 @@ from functools import partial
 
 from django.db import DatabaseError, InterfaceError
 
+from hitl_console.base import sql
 from hitl_console.base.db import connection, release_connection
 from hitl_console.notifications import outbox, sending, webhooks
 from hitl_console.notifications.models import Destination
@@ -28,7 +29,7 @@ def run(stop: threading.Event) -> None:
         backlog = False
         destinations: list[Destination] = []
         with _surviving():
-            destinations = list(Destination.objects.all())
+            destinations = sql.select(Destination, order_by="name")
             if app := listening.claim():
                 threads.append(_start("hitl-slack", partial(listening.listen, app, stop)))
         for destination in destinations:

@@ -7,14 +7,14 @@ from uuid import UUID
 import redis
 
 from hitl_console import hints
-from hitl_console.base import chores
+from hitl_console.base import chores, sql
 from hitl_console.base.values import normalized
-from hitl_console.core import pausing
+from hitl_console.core.models import Pause
 from hitl_console.core.runs import holding
 from hitl_console.engine.runner import Runner
 
 _RETRY_SECONDS = 1
-_SWEEP_SECONDS = 1
+_SWEEP_SECONDS = 2
 
 
 class HeldRuns:
@@ -28,15 +28,17 @@ class HeldRuns:
         chores.every(0, self._sweep_held_runs)
 
     def sweep(self) -> None:
-        waiting = {each.lease: each for each in self._runner.live_attempts() if each.waiter.is_waiting}
+        waiting = [each for each in self._runner.live_attempts() if each.waiter.is_waiting]
         if not waiting:
             return
-        paused = set(map(normalized, pausing.paused_agents()))
-        waits = {lease: attempt.waiter.awaited() for lease, attempt in waiting.items()}
-        for lease, request_id in holding.changed_among(waits):
-            waiting[lease].waiter.poke(request_id)
-        for attempt in waiting.values():
-            attempt.waiter.follow_pause(is_paused=bool(paused) and normalized(attempt.run.agent) in paused)
+        # Whatever ends a wait also changes its run's status.
+        stirred = set(sql.not_held({each.lease.run_id: each.lease.attempt for each in waiting}))
+        paused = {pause.name for pause in sql.select(Pause, only="name")}
+        for attempt in waiting if stirred or paused else ():
+            attempt.waiter.follow_pause(is_paused=normalized(attempt.run.agent) in paused)
+            if attempt.lease.run_id in stirred:
+                for request_id in holding.changed(attempt.waiter.awaited()):
+                    attempt.waiter.poke(request_id)
 
     def _sweep_held_runs(self) -> None:
         self._sweep_now.wait(_SWEEP_SECONDS)

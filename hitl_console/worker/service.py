@@ -99,7 +99,8 @@ class WorkerService:
         chores.every(_SLOW_SWEEP_SECONDS, markers.note_lost_after_cancel)
         chores.every(_SLOW_SWEEP_SECONDS, day_summaries.keep_up)
         chores.every(data_keys.HEARTBEAT_SECONDS, self._check_data_keys)
-        chores.every(_WATCH_SECONDS, self._watch)
+        chores.every(_SWEEP_SECONDS, self._give_up_hung_runs)
+        chores.every(_WATCH_SECONDS, self._exit_when_drained)
         self._held.watch_in_background()
         hints.gather_page_hints()
         sealing.seal_in_background(sealing.WORKERS_PATIENCE)
@@ -196,22 +197,25 @@ class WorkerService:
             catalogue.set_worker_state(self._name, state)
             self._published_state = state
 
-    def _watch(self) -> None:
-        """Hand hung runs on, and end the process once it has drained."""
+    def _give_up_hung_runs(self) -> None:
         if not self._contact.is_recovering():
             leases.abandon_hung(self._runner.live_attempts())
-        # Python cannot stop a thread, so each hung call costs a slot until it returns.
-        lost = sum(attempt.abandoned for attempt in self._runner.live_attempts())
-        if 2 * lost >= self._concurrency and not self._host.draining:
+        if 2 * (lost := self._slots_lost()) >= self._concurrency and not self._host.draining:
             logger.error(
                 "%d of %d slots are lost to hung calls. Draining, to be restarted.", lost, self._concurrency
             )
             self._exit_code = EXIT_SLOTS_LOST
             self._runner.drain()
+
+    def _slots_lost(self) -> int:
+        """Python cannot stop a thread, so each hung call costs a slot until it returns."""
+        return sum(attempt.abandoned for attempt in self._runner.live_attempts())
+
+    def _exit_when_drained(self) -> None:
         if self._host.draining:
             self._runner.drain()
             self._slots.stop_waiting()
-            if self._slots.busy <= lost and len(self._runner.live_attempts()) <= lost:
+            if max(self._slots.busy, len(self._runner.live_attempts())) <= self._slots_lost():
                 self._exit()
 
     def _exit(self) -> NoReturn:

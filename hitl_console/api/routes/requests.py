@@ -239,7 +239,7 @@ def load_request(actor: Actor, request_id: UUID) -> models.Request:
     """Return the request if the actor may see it, after applying any deadline that has passed."""
     deadlines.apply_due_of([request_id])
     row = access.get_request(actor, request_id, with_result=True)
-    if row.action and row.action.report_by and reports.ask_about_unreported(Q(pk=request_id)):
+    if row.action and row.action.report_by and reports.ask_about_unreported(request_id=request_id):
         row.refresh_from_db()
     return row
 

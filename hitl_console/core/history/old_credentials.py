@@ -55,9 +55,9 @@ def mask_some() -> int:
 
 
 def _claim() -> list[MaskingJob]:
-    free = MaskingJob.objects.filter(Q(claimed_until=None) | Q(claimed_until__lte=clock.now())).order_by("pk")
-    if not free.exists():
+    if not sql.first(MaskingJob, only="id", limit=1):
         return []
+    free = MaskingJob.objects.filter(Q(claimed_until=None) | Q(claimed_until__lte=clock.now())).order_by("pk")
     with transaction():
         jobs = list(free.select_for_update(skip_locked=True)[:_BATCH])
         MaskingJob.objects.filter(pk__in=[job.pk for job in jobs]).update(claimed_until=clock.now() + _CLAIM)

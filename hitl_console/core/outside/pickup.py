@@ -5,10 +5,11 @@ good, and only what pages say of it changes.
 """
 
 from datetime import timedelta
+from typing import Any
 
 from hitl_console import hints
-from hitl_console.base import clock
-from hitl_console.core.models import ActionStatus, Request
+from hitl_console.base import clock, sql
+from hitl_console.core.models import Action, ActionStatus, Request
 
 # A caller that still waits starts its action within a second or so.
 _PATIENCE = timedelta(seconds=10)
@@ -24,7 +25,7 @@ def is_left_waiting(request: Request) -> bool:
 def announce_left_waiting() -> None:
     """Have open pages show it. No row changes, so nothing else would tell them."""
     latest = clock.now() - _PATIENCE
-    recent = Request.objects.filter(decided_at__range=(latest - _ANNOUNCED_FOR, latest))
-    unused = recent.filter(run=None, action__status=ActionStatus.NOT_STARTED)
-    for request_id in unused.values_list("pk", flat=True):
-        hints.request_changed(request_id)
+    recent: dict[str, Any] = {"decided_at__gt": latest - _ANNOUNCED_FOR, "decided_at__lte": latest}
+    outside = sql.ValuesOf(Request, "id", {"run_id": None, **recent})
+    for action in sql.select(Action, request_id=outside, status=ActionStatus.NOT_STARTED, only="request_id"):
+        hints.request_changed(action.pk)

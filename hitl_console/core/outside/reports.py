@@ -3,8 +3,6 @@
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q
-
 from hitl_console.accounts.actors import SYSTEM, Actor
 from hitl_console.base import clock, sql
 from hitl_console.base.db import transaction
@@ -98,10 +96,10 @@ def _take_report(request: Request, actor: Actor) -> None:
     closing.end_rejoining(request)
 
 
-def ask_about_unreported(among: Q = Q()) -> int:  # noqa: B008
+def ask_about_unreported(**among: UUID) -> int:
     """Ask people about the actions that are overdue. Safe to run from many processes at once."""
-    silent = Action.objects.filter(among, status=ActionStatus.RUNNING, report_by__lte=clock.now())
-    overdue = list(silent.values_list("pk", flat=True))
+    where: dict[str, Any] = {"status": ActionStatus.RUNNING, "report_by__lte": clock.now(), **among}
+    overdue = [action.pk for action in sql.select(Action, only="request_id", **where)]
     for request_id in overdue:
         with transaction():
             if (request := lock_request(request_id)).action_status == ActionStatus.RUNNING:

@@ -4,12 +4,14 @@ Workers do this as they sweep. So does the API before it reads, to give the righ
 """
 
 from collections.abc import Collection
+from functools import partial
+from itertools import chain
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Q
 
 from hitl_console.accounts.actors import SYSTEM
-from hitl_console.base import clock
+from hitl_console.base import clock, sql
 from hitl_console.base.db import transaction
 from hitl_console.base.values import duration_text
 from hitl_console.core.actions import lifecycle as actions
@@ -50,14 +52,16 @@ def apply_due() -> None:
     """Safe to run from many processes at once."""
     while True:
         now = clock.now()
-        checking = Proposal.objects.filter(request=OuterRef("pk"), status=ProposalStatus.WAITING)
-        expired = Request.objects.filter(~Exists(checking), decided_at=None, expires_at__lte=now)
-        too_old = Action.objects.filter(status=ActionStatus.NOT_STARTED, use_by__lte=now, request__run=None)
-        due = [
-            *expired.values_list("pk", flat=True)[:_BATCH],
-            *Stage.objects.filter(escalate_at__lte=now).values_list("request", flat=True)[:_BATCH],
-            *too_old.values_list("pk", flat=True)[:_BATCH],
-        ]
+        checking = sql.ValuesOf(Proposal, "request_id", {"status": ProposalStatus.WAITING})
+        lapsed = sql.ValuesOf(Action, "request_id", {"status": ActionStatus.NOT_STARTED, "use_by__lte": now})
+        escalating = sql.ValuesOf(Stage, "request_id", {"escalate_at__lte": now})
+        some = partial(sql.query, Request, only="id", limit=_BATCH)
+        found = sql.read(
+            some(decided_at=None, expires_at__lte=now, id__not=checking),
+            some(id=escalating),
+            some(id=lapsed, run_id=None),
+        )
+        due = [request.pk for request in chain(*found)]
         if not due:
             return
         _apply_to(due)

@@ -11,7 +11,7 @@ from itertools import islice
 from django.db import DatabaseError
 from django.db.models import Q
 
-from hitl_console.base import clock
+from hitl_console.base import clock, sql
 from hitl_console.base.db import after_commit, transaction
 from hitl_console.core.locks import lock_request
 from hitl_console.core.models import ActionStatus, Effect, Request, RequestStatus, Rule, Source
@@ -37,7 +37,7 @@ def on_change(rule: Rule) -> None:
 
 def catch_up() -> None:
     """For workers. Safe to run from many processes at once."""
-    if rules := list(Rule.objects.filter(unapplied_since__lte=clock.now() - _SETTLING_TIME)):
+    if rules := sql.select(Rule, unapplied_since__lte=clock.now() - _SETTLING_TIME):
         _apply(rules)
     for rule in rules:
         Rule.objects.filter(pk=rule.pk, unapplied_since=rule.unapplied_since).update(unapplied_since=None)

@@ -14,29 +14,24 @@ from hitl_console.core.states.runs import RUN
 # The version of each request that a worker is waiting on.
 Waits = Mapping[UUID, int]
 
-_BEING_CHECKED = sql.ValuesOf(Proposal, "request_id", {"status": ProposalStatus.WAITING})
-
 
 def lock_and_compare(lease: Lease, waits: Waits) -> tuple[Run, set[UUID]]:
     """The locked run, and those of the requests that no longer wait as they did."""
-    pending = sql.query(
-        Request, id=list(waits), status=RequestStatus.PENDING, id__not=_BEING_CHECKED, only="id version"
-    )
-    run, [found] = lock_run_and_read(lease.run_id, pending)
+    run, [pending] = lock_run_and_read(lease.run_id, _pending(waits))
     require_lease(run, lease)
-    return run, waits.keys() - {each.pk for each in found if each.version == waits[each.pk]}
+    return run, _changed(waits, pending)
 
 
 def hold(lease: Lease, waits: Waits) -> set[UUID]:
     """Show the run as waiting, unless some of these have changed meanwhile. Gives those."""
     with transaction():
-        run, changed = lock_and_compare(lease, waits)
-        if run.status == RunStatus.RUNNING and not changed:
+        run, over = lock_and_compare(lease, waits)
+        if run.status == RunStatus.RUNNING and not over:
             # It got this far, so earlier failures were not its fault.
             run.recoveries, run.outages, run.declined_by = 0, 0, ""
             RUN.move(run, RunStatus.WAITING, "recoveries", "outages", "declined_by")
             hints.run_changed(run.pk)
-    return changed
+    return over
 
 
 def go_on(lease: Lease) -> None:
@@ -60,16 +55,16 @@ def look_at(lease: Lease, run: Run, request_id: UUID) -> Request:
     return parts.attach(requests, actions=actions)[0]
 
 
-def changed_among(waits: Mapping[Lease, Waits]) -> list[tuple[Lease, UUID]]:
-    """For all of a worker's runs at once: the waits that have changed, or whose run it no longer has."""
-    ids = sql.id_list(request_id for each in waits.values() for request_id in each)
-    checking = Proposal.objects.filter(status=ProposalStatus.WAITING).values("request_id")
-    pending = Request.objects.filter(pk__in=ids, status=RequestStatus.PENDING).exclude(pk__in=checking)
-    leased = pending.filter(run__lease_expires_at__isnull=False)
-    same = set(leased.values_list("pk", "version", "run__attempt"))
-    return [
-        (lease, request_id)
-        for lease, each in waits.items()
-        for request_id, version in each.items()
-        if (request_id, version, lease.attempt) not in same
-    ]
+def changed(waits: Waits) -> set[UUID]:
+    return _changed(waits, sql.read(_pending(waits))[0])
+
+
+def _pending(waits: Waits) -> sql.Query[Request]:
+    checking = sql.ValuesOf(Proposal, "request_id", {"status": ProposalStatus.WAITING})
+    return sql.query(
+        Request, id=list(waits), status=RequestStatus.PENDING, id__not=checking, only="id version"
+    )
+
+
+def _changed(waits: Waits, pending: list[Request]) -> set[UUID]:
+    return waits.keys() - {each.pk for each in pending if each.version == waits[each.pk]}

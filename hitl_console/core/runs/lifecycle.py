@@ -257,7 +257,7 @@ def decline(lease: Lease, worker: Claimant, error: str, newest_before: datetime 
 
 def fail_declined() -> None:
     """End the runs that no worker can replay. Safe to run from many processes at once."""
-    for run in filter(_is_hopeless, Run.objects.filter(declined_until__lte=clock.now())):
+    for run in filter(_is_hopeless, sql.select(Run, declined_until__lte=clock.now())):
         with transaction():
             if _is_hopeless(run := lock_run(run.pk)):
                 _end(run, RunStatus.FAILED, SYSTEM, error=run.setback)

@@ -99,13 +99,9 @@ def _restore_meta(prompt: PromptStack | BaseArtifact, task: object) -> None:
     """Griptape rebuilds earlier calls without their `meta`, where a driver keeps a provider's signatures."""
     if not isinstance(prompt, PromptStack):
         return
-    originals = [
-        artifact
-        for turn in getattr(task, "subtasks", ())
-        if isinstance(turn, ActionsSubtask) and turn.actions and isinstance(turn.input, ListArtifact)
-        for artifact in turn.input.value
-        if isinstance(artifact, ActionArtifact)
-    ]
+    originals = [call for turn in getattr(task, "subtasks", ()) for call in _calls_of(turn)]
+    if not any(call.meta.keys() - {"is_react_prompt"} for call in originals):
+        return
     rebuilt = [
         call.artifact for sent in prompt.messages for call in sent.get_content_type(ActionCallMessageContent)
     ]
@@ -114,6 +110,15 @@ def _restore_meta(prompt: PromptStack | BaseArtifact, task: object) -> None:
         if artifact.value.tag == original.value.tag:
             drivers_own = {name: value for name, value in original.meta.items() if name != "is_react_prompt"}
             artifact.meta = drivers_own | artifact.meta
+
+
+def _calls_of(turn: Any) -> list[ActionArtifact]:
+    """Kept on the turn, as Griptape builds its `input` anew each time."""
+    if "_hitl_calls" not in vars(turn):
+        is_native = isinstance(turn, ActionsSubtask) and turn.actions
+        parts = given.value if is_native and isinstance(given := turn.input, ListArtifact) else ()
+        vars(turn)["_hitl_calls"] = [part for part in parts if isinstance(part, ActionArtifact)]
+    return vars(turn)["_hitl_calls"]
 
 
 def _secrets_in(reply: Message, task: object) -> Iterator[str]:

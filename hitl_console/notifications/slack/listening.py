@@ -14,7 +14,7 @@ from uuid import uuid4
 
 from django.db import DatabaseError, InterfaceError
 
-from hitl_console.base import clock
+from hitl_console.base import clock, sql
 from hitl_console.base.db import connection, release_connection, transaction
 from hitl_console.notifications.failures import SendFailed
 from hitl_console.notifications.models import SlackApp
@@ -36,9 +36,9 @@ _LONGEST_PAUSE_SECONDS = 60
 
 def claim() -> SlackApp | None:
     """Become the app's one listener, among all workers."""
-    free = SlackApp.objects.filter(claimed_until__lte=clock.now())
-    if not free.exists():
+    if not sql.first(SlackApp, claimed_until__lte=clock.now(), only="id"):
         return None
+    free = SlackApp.objects.filter(claimed_until__lte=clock.now())
     with transaction():
         claimed = free.update(listener=uuid4(), claimed_until=clock.now() + _CLAIM, connected=False)
         return SlackApp.objects.get() if claimed else None

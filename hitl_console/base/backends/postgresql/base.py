@@ -100,7 +100,7 @@ class DatabaseWrapper(IgnoresProject, base.DatabaseWrapper):
 
 
 def _quoter(connection: Any) -> Callable[[Any], str]:
-    """What psycopg's `mogrify` does to a value. That works out anew for each statement how to write each type."""
+    """Quotes as psycopg's `mogrify` does, which would look up how to write each type for every statement."""
     if not hasattr(connection, "hitl_transformer"):
         connection.hitl_transformer = Transformer(connection)
     as_literal = connection.hitl_transformer.as_literal
