@@ -122,7 +122,8 @@ def _conclude(attempt: Attempt) -> None:
     ending = attempt.ending()
     if not isinstance(ending, Superseded | StoreFailure):
         attempt.store_heard()
-    if isinstance(ending, Suspend | ModelOutage) and (because := attempt.waiter.cut_off_because):
+    because = runs.SHUT_DOWN if attempt.host.draining else attempt.waiter.parked_because
+    if because and attempt.has_left_a_tool and isinstance(ending, Suspend | ModelOutage):
         attempt.store(runs.note, lease, "run.parked", because=because)
     match ending:
         case Superseded():

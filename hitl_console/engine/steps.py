@@ -17,16 +17,19 @@ from hitl_console.engine.attempts.inputs import fixed_parts
 from hitl_console.engine.attempts.markers import Marker
 from hitl_console.engine.attempts.scopes import Scope
 from hitl_console.engine.codec import Unsupported
-from hitl_console.engine.exceptions import CannotReplay, RunFailure, Suspend
+from hitl_console.engine.exceptions import CannotReplay, ModelOutage, RunFailure, Suspend
 from hitl_console.engine.waits import wait_for
 
 T = TypeVar("T")
 
 
 def step_at(scope: Scope, kind: str, name: str, digest: str = "", **shown: Any) -> Step:
-    return Step(
-        key=scope.key, kind=kind, name=storable(name), digest=digest or values.digest(name), shown=shown
-    )
+    digest = digest or values.digest(name)
+    # Making a row only to compare it would be a tenth of a replay's time.
+    stored = scope.attempt.steps.get(scope.key) if kind in ("model", "tool") else None
+    if stored and (stored.kind, stored.digest, stored.state) == (kind, digest, StepState.DONE):
+        return stored
+    return Step(key=scope.key, kind=kind, name=storable(name), digest=digest, shown=shown)
 
 
 def set_value(attempt: Attempt, step: Step, value: Any) -> None:
@@ -219,8 +222,9 @@ def _body_of(scope: Scope, marker: Marker) -> Iterator[None]:
     try:
         with scope.unswallowed():
             yield
-    except Suspend:
-        if marker.armed:
+    except (Suspend, ModelOutage) as leaving:
+        scope.attempt.has_left_a_tool |= scope.is_in_tool
+        if marker.armed and isinstance(leaving, Suspend):
             marker.pause()
         raise
     finally:

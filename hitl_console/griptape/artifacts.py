@@ -4,7 +4,7 @@ They are stored field by field. Griptape's own serialiser is 200 times slower, a
 and custom artifacts.
 """
 
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 import attrs
@@ -84,6 +84,7 @@ def _name_of(cls: type) -> str:
     return cls.__qualname__ if _griptapes_own(cls.__qualname__) is cls else classes.name_of(cls)
 
 
+@lru_cache
 def _griptapes_own(name: str) -> Any:
     for home in (artifacts, common):
         found = reduce(lambda holder, part: getattr(holder, part, None), name.split("."), home)

@@ -44,9 +44,10 @@ def check_call(task_scope: Scope, turn: ActionsSubtask, check: Any, action: Tool
     """A schema may look at files or the clock, so a replay takes its verdict from the journal."""
     scope = task_scope.next("v")
     calls = task_scope.key_of(f"a{len(getattr(turn.origin_task, 'subtasks', ()))}.")
+    recorded = scope.attempt.recorded[task_scope.key]
     if refusal := steps.recall(scope):
         action.output = refusal
-    elif any(key.startswith(calls) for key in scope.attempt.recorded[task_scope.key]):
+    elif f"{calls}0" in recorded or any(key.startswith(calls) for key in recorded):
         getattr(action.tool, action.path or "")
     else:
         check(action)

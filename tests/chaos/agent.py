@@ -59,6 +59,7 @@ class Bank(BaseTool):
 
     @activity(CALL)
     def confirm_and_pay(self, values):
+        note("entered", order=values["order"])
         return step("pay", lambda: act(**values)) if confirm("Pay?", values) else InfoArtifact("Not paid.")
 
 
@@ -70,6 +71,11 @@ def bank():
     ]
     tools = [Bank(name=f"Bank{version}") for version in range(VERSION + 1)]
     return Agent(prompt_driver=ScriptedPromptDriver(scripted(script or ["Hello."])), tools=tools)
+
+
+@register("crowd")
+def crowd():
+    return bank()
 
 
 @define

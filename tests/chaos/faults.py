@@ -48,7 +48,7 @@ class Faults:
     def __init__(self, seed, stack, postgres, links):
         """Each worker reaches the database over one of the links. On SQLite there are none."""
         self.done = Counter()
-        self.people = None
+        self.people = self.crowd = None
         self.leases_lost, self.starved = [], []
         self.stalls_on_target = 0
         self._dice = random.Random(f"{seed} faults")
@@ -73,7 +73,12 @@ class Faults:
             self._round = self._dice.sample(faults, len(faults))
         time.sleep(self._dice.uniform(1, 4))
         fault = self._round.pop()
+        hits_a_worker = "worker" in fault or "link" in fault
+        if hits_a_worker:
+            self.crowd.gather()
         getattr(self, fault)()
+        if hits_a_worker:
+            self.crowd.approve_some()
         self.done[fault.replace("_", " ")] += 1
 
     def wait_for_thaws(self):

@@ -47,6 +47,7 @@ class People:
         self.runs = {}
         self.activities = {}
         self.cancelled = set()
+        self.inbox_filter = "&agent=bank"
         self._seed, self._urls = seed, urls
         self._tokens = {name: cast.token(name) for name in ("rita", *OPERATORS)}
         self._client = httpx.Client(timeout=20, trust_env=False)
@@ -78,6 +79,15 @@ class People:
         self.runs[key] = wait_until(lambda: self._send("rita", "POST", "/runs", body, headers)[1])["id"]
         return self.runs[key]
 
+    def start_held(self, order):
+        self.activities[order] = "confirm_and_pay"
+        call = {"name": "Bank.confirm_and_pay", "args": {"order": order, "amount": 1, "millis": 0}}
+        return self.start_other(order, "crowd", script=[[call]])
+
+    def approve(self, row):
+        request = {"id": str(row.pk), "run_id": str(row.run_id), "kind": row.kind, "version": row.version}
+        self._vote("olive", {**request, "arguments": row.arguments}, "approve", row.arguments["amount"])
+
     def _start_run(self, number):
         """False if no reply came. The same number is the same run, so it can be sent again."""
         dice = random.Random(f"{self._seed} run {number}")
@@ -108,7 +118,9 @@ class People:
 
     def _watch_inbox(self):
         while not self._leaving.wait(0.5):
-            status, page = self._send("olive", "GET", "/requests?status=pending&limit=200")
+            status, page = self._send(
+                "olive", "GET", f"/requests?status=pending&limit=200{self.inbox_filter}"
+            )
             for request in page["items"] if status == 200 else ():
                 if request["id"] not in self._looked_at:
                     self._looked_at.add(request["id"])

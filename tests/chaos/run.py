@@ -12,6 +12,7 @@ from hitl_console.accounts.actors import SHELL
 from hitl_console.audit import sealing
 from hitl_console.core import rules
 from hitl_console.core.models import Request, Run
+from tests.chaos.crowd import Crowd
 from tests.chaos.faults import SKEWS, Faults
 from tests.chaos.people import BUDGET, People
 from tests.chaos.verdict import PROMISES
@@ -22,6 +23,7 @@ from tests.support.servers import Postgres
 from tests.support.stack import ROOT, Stack
 
 RUNS_PER_FAULT = 15
+HELD = 12
 STUCK_AFTER_SECONDS = 90
 
 
@@ -31,7 +33,7 @@ class Report:
     broken: dict[str, list[str]]
 
 
-def run_chaos(seed, runs, folder, runs_per_fault=RUNS_PER_FAULT, *, on_sqlite=False):
+def run_chaos(seed, runs, folder, runs_per_fault=RUNS_PER_FAULT, *, on_sqlite=False, held=HELD):
     with ExitStack() as cleanup:
         variables = {ledger.VARIABLE: str(folder / "ledger.jsonl"), "PYTHONPATH": str(ROOT)}
         cleanup.enter_context(mock.patch.dict(os.environ, variables))
@@ -42,13 +44,14 @@ def run_chaos(seed, runs, folder, runs_per_fault=RUNS_PER_FAULT, *, on_sqlite=Fa
         links = [cleanup.enter_context(Link(url)) for _ in SKEWS if postgres]
         faults = Faults(seed, cleanup.enter_context(Stack(url, folder)), postgres, links)
         with People(seed, Cast(), faults.urls) as people, ThreadPoolExecutor() as background:
-            faults.people = people
+            faults.people, faults.crowd = people, Crowd(seed, people, held)
             # Each fault gets its own fresh runs, so it meets some on a machine of any speed.
             for first in range(0, runs, runs_per_fault):
                 starting = background.submit(people.start_runs, range(runs)[first : first + runs_per_fault])
                 faults.play_next()
                 starting.result()
             faults.wait_for_thaws()
+            people.inbox_filter = ""
             _wait_while_runs_end()
         return _judge(people, faults)
 
@@ -92,6 +95,8 @@ def _judge(people, faults):
         "approved within a budget": Request.objects.filter(automatic=True).count(),
         "held by a budget": Request.objects.filter(rules__contains="would pass the limit").count(),
         "later stages opened": sealing.events().filter(kind="request.stage_opened").count(),
+        "runs held at once, inside a tool": faults.crowd.most_held,
+        "tools entered again": sealing.events().filter(kind="run.tool_reentered").count(),
         "recovery requests": Request.objects.filter(kind="recovery").count(),
         "actions run again": len(actions) - len({action["order"] for action in actions}),
         **faults.done,

@@ -21,6 +21,7 @@ def test_every_promise_holds_through_a_round_of_every_fault(tmp_path):
         "held by a budget",
         "later stages opened",
         "votes that lost a race",
+        "runs held at once, inside a tool",
         "runs taken from a worker",
         "stalls that began at their message",
     ):

@@ -11,6 +11,7 @@ from hitl_console.cli import encrypting
 from hitl_console.core.models import Budget, Request, Run, Vote
 from hitl_console.core.rules import budgets
 from tests.chaos.people import BUDGET, FINANCE, RUNS_PER_CUSTOMER
+from tests.support import ledger
 
 
 def unapproved_actions(actions, people):
@@ -84,6 +85,16 @@ def late_actions(actions, people):
                 yield f"{order} ran {ran} times after a recovery was asked, with {retries} retries"
 
 
+def needless_reentries(actions, people):
+    causes = sealing.events().filter(kind__in=["run.reclaimed", "run.parked"])
+    allowed = Counter(map(str, causes.values_list("run_id", flat=True)))
+    for (run, order), times in Counter(
+        (each["run"], each["order"]) for each in ledger.read("entered")
+    ).items():
+        if times > 1 + allowed[run]:
+            yield f"{order} was entered {times} times, and its run left a worker {allowed[run]} times"
+
+
 def lost_decisions(actions, people):
     acknowledged = [vote for vote in people.votes if vote.status == 200]
     stored = {
@@ -140,6 +151,7 @@ PROMISES = {
     "No limit passed, and each amount counted once": passed_limits,
     "None twice unless a person chose to retry": repeated_actions,
     "None by a lost worker once a person is asked": late_actions,
+    "No tool entered again unless its run left its worker": needless_reentries,
     "No acknowledged decision lost": lost_decisions,
     "No run stuck": stuck_runs,
     "The audit chain whole": broken_audit,

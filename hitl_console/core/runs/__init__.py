@@ -1,6 +1,7 @@
 """Runs: their states, their journals, and the start markers of their actions. Start with `lifecycle`."""
 
 from hitl_console.core.runs.lifecycle import (
+    SHUT_DOWN,
     Claimant,
     abandon,
     back_off,

@@ -46,6 +46,7 @@ from hitl_console.core.runs import catalogue, holding, journal, markers
 from hitl_console.core.states.runs import RUN
 
 MAX_RECOVERIES = 5
+SHUT_DOWN = "Its worker was shut down."
 _LONGEST_BACK_OFF_SECONDS = 300
 # Processes follow the database's clock only to within a round trip.
 _CLOCK_ERROR = timedelta(milliseconds=100)
@@ -192,7 +193,7 @@ def note(lease: Lease, kind: str, **data: str) -> None:
         _record(kind, SYSTEM, run, masking.scrub_output(data, run_secrets.of(run)))
 
 
-def park(lease: Lease, waits: holding.Waits, because: str = "Its worker was shut down.") -> None:
+def park(lease: Lease, waits: holding.Waits, because: str = SHUT_DOWN) -> None:
     """Release the lease of a waiting run.
 
     If a decision has come in meanwhile, queue the run, as nothing else will.

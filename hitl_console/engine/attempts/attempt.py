@@ -80,6 +80,7 @@ class Attempt:
         self.connections = Connections(self.threads.call_database)
         # For each scope in which a developer's function is running, its name.
         self.bodies: dict[Any, str] = {}
+        self.has_left_a_tool = False
 
     def load(self) -> None:
         stored = self.store(journal.load, self.run)

@@ -20,7 +20,6 @@ from hitl_console.engine.attempts.connections import Connections
 from hitl_console.engine.attempts.host import Host
 from hitl_console.engine.exceptions import Drain, Interruption, Suspend
 
-STOPPED = "Its worker was shut down."
 _IN_TRANSACTION = "It waited inside a database transaction, which was rolled back to free its locks."
 
 
@@ -79,8 +78,7 @@ class Waiter:
         # The version of each request waited for, including by branches that have suspended. Parking checks
         # them all.
         self.waits: dict[UUID, int] = {}
-        # Why the run parks in the middle of a tool, if it does.
-        self.cut_off_because = ""
+        self.parked_because = ""
         self.on_hold: list[Callable[[], None]] = [attempt.store_heard]
         self._sleepers: list[_Sleeper] = []
         self._parks_because: str | None = None
@@ -174,7 +172,7 @@ class Waiter:
             # Later branches can start only when this one has left the thread.
             raise Suspend
         if self._room.size and not attempt.connections.release():
-            self.cut_off_because = _IN_TRANSACTION
+            self.parked_because = _IN_TRANSACTION
             raise Suspend
         with self.branches.lock:
             self._sleepers.append(sleeper)
@@ -196,7 +194,6 @@ class Waiter:
             self.slot.wait()
             self._attempt.progressed_at = time.monotonic()
             if self._attempt.host.draining:
-                self.cut_off_because = STOPPED * self._attempt.is_in_tool
                 raise Drain
 
     def _sleep(self, sleeper: _Sleeper) -> None:
@@ -210,8 +207,7 @@ class Waiter:
                     sleeper.is_poked = False
                     return
                 if must_leave or self._parks_because is not None or time.monotonic() >= self._park_at():
-                    if sleeper.is_in_tool and self._room.size and not self.cut_off_because:
-                        self.cut_off_because = STOPPED if attempt.host.draining else self._parks_because or ""
+                    self.parked_because = self.parked_because or self._parks_because or ""
                     raise Suspend
                 must_store, self._must_store_hold = self._must_store_hold, False
                 self._shows_waiting |= must_store
