@@ -9,6 +9,7 @@ Otherwise a search for `A-1` would find any event that holds `A-2` and, somewher
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from hashlib import blake2b
 from itertools import islice
 from typing import Any
@@ -28,6 +29,7 @@ _WORD = re.compile(rf"{_UUID}|[{_UNSPACED}]|{_LETTER}+|[\u2600-\u27bf\U0001f300-
 _JOINED = re.compile(rf"(?<!{_LETTER}){_LETTER}++(?:(?:[^\w\s]|_)++{_LETTER}++)+")
 
 
+@lru_cache(maxsize=1024)
 def facet(name: str, value: str) -> str:
     return _hash(f"{name}={storable(normalized(value))}")
 

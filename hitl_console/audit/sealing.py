@@ -21,16 +21,14 @@ from django.db.models import QuerySet
 
 from hitl_console.audit import chain, index, newest
 from hitl_console.audit.models import Entry, Event, Head, UnsealedEvent
-from hitl_console.base import chores, clock, db, sql
+from hitl_console.base import chores, db, sql
 
 logger = logging.getLogger(__name__)
 
 # In place of the key's id on an event that failed its check. It stays unsealed, for `verify` to name.
 _REFUSED = "refused"
 _BATCH = 200
-_GATHER_SECONDS = 0.25
-# Longer, so that a busy worker leaves sealing to the web process. Otherwise both would do the same work.
-WORKERS_PATIENCE = 0.7
+_GATHER_SECONDS = 0.05
 _COPIED = [field.attname for field in Entry._meta.fields]
 _wanted: threading.Event | None = None
 
@@ -76,17 +74,11 @@ def seal_soon(_: object = None) -> None:
         seal_if_possible()
 
 
-def seal_overdue(seconds: float = WORKERS_PATIENCE) -> bool:
-    """Seal, if an event has waited this long. False if one waits, but not yet for so long."""
-    oldest = sql.first(UnsealedEvent, key_id=list(keys()), order_by="id", limit=1, only="at")
-    if oldest and abs((clock.now() - oldest.at).total_seconds()) < seconds:
-        return False
-    seal()
-    return True
+def seal_in_background(patience: float = 0.2) -> None:
+    """For a server: seal from another thread, a moment after each commit, so that no reply waits for it.
 
-
-def seal_in_background(patience: float = _GATHER_SECONDS) -> None:
-    """For a server: seal from another thread, a moment after each commit, so that no reply waits for it."""
+    It leaves the work to any process that gets on with it within `patience`, or both would do the same.
+    """
     global _wanted
     wanted = _wanted = threading.Event()
 
@@ -94,10 +86,19 @@ def seal_in_background(patience: float = _GATHER_SECONDS) -> None:
         wanted.wait()
         time.sleep(_GATHER_SECONDS)
         wanted.clear()
-        if not seal_overdue(patience):
+        if oldest := _oldest():
+            db.release_connection()
+            time.sleep(patience)
+        if oldest and _oldest() != oldest:
             wanted.set()
+        else:
+            seal_if_possible()
 
     chores.every(0, seal_when_wanted)
+
+
+def _oldest() -> UnsealedEvent | None:
+    return sql.first(UnsealedEvent, key_id=list(keys()), order_by="id", limit=1, only="id")
 
 
 def append(entries: Sequence[Entry], head: Head, only_if: sql.Query[Head] | None = None) -> None:

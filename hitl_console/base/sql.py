@@ -16,11 +16,11 @@ from uuid import UUID
 
 from django.core.exceptions import FieldError
 from django.db import connections
-from django.db.models import CharField, Model, QuerySet, TextField
+from django.db.models import BooleanField, CharField, Model, QuerySet, TextField
 from django.db.models.base import ModelState
 from django.db.models.expressions import RawSQL
 
-from hitl_console.base.backends.isolation import Statement
+from hitl_console.base.backends.isolation import Reusable, Statement
 from hitl_console.base.db import alias_for_leases, connection
 from hitl_console.base.fields import Encrypted
 
@@ -28,6 +28,7 @@ M = TypeVar("M", bound=Model)
 
 # SQLite limits the parameters of one statement.
 _ROWS_AT_ONCE = 20
+_AS_IT_IS: dict[type, type] = {CharField: str, TextField: str, BooleanField: bool}
 LOOKUPS = ("", "not", "lower", "lower__not", "lte", "gt", "lacks")
 
 # A GIN index keeps no order. Each term is prefixed with its event's block, so a look-up goes block by block
@@ -101,7 +102,7 @@ def query(
     # On SQLite a transaction has the whole database.
     if lock and db.vendor != "sqlite":
         text += " FOR NO KEY UPDATE" + " SKIP LOCKED" * skip_locked
-    return Query(model, (text, [*reading.values, *values]), reading, join)
+    return Query(model, (text if columns else Reusable(text), [*reading.values, *values]), reading, join)
 
 
 def read(*queries: Query[Any]) -> list[list[Any]]:
@@ -141,10 +142,10 @@ def insert(
         statement += f" ON CONFLICT ({', '.join(unique)}) DO UPDATE SET {changes}"
     elif not only_if and len(rows) <= _ROWS_AT_ONCE:
         statement += f", ({places})" * (len(rows) - 1)
-        db.write((statement, [value for row in rows for value in _stored(row, fields, db)]))
+        db.write((Reusable(statement), [value for row in rows for value in _stored(row, fields, db)]))
         return
     for row in rows:
-        db.write((statement, [*_stored(row, fields, db), *given]))
+        db.write((Reusable(statement), [*_stored(row, fields, db), *given]))
 
 
 def update(row: Model, *names: str, only_if: Query[Any] | None = None) -> None:
@@ -153,7 +154,7 @@ def update(row: Model, *names: str, only_if: Query[Any] | None = None) -> None:
     fields = [_field(type(row), name) for name in names]
     changes, (guard, given) = ", ".join(f'"{field.column}" = %s' for field in fields), _guard(only_if)
     statement = f"UPDATE {meta.db_table} SET {changes} WHERE {meta.pk.column} = %s AND {guard}"
-    db.write((statement, [*_stored(row, [*fields, meta.pk], db), *given]))
+    db.write((Reusable(statement), [*_stored(row, [*fields, meta.pk], db), *given]))
 
 
 def delete(rows: Sequence[Model], *, only_if: Query[Any] | None = None) -> None:
@@ -358,4 +359,10 @@ def _instance(model: type[M], names: list[str], values: list[Any], db: Any) -> M
 
 
 def _stored(row: Model, fields: Sequence[Any], db: Any) -> list[Any]:
-    return [field.get_db_prep_save(getattr(row, field.attname), db) for field in fields]
+    values = (getattr(row, field.attname) for field in fields)
+    return [
+        value
+        if value is None or _AS_IT_IS.get(type(field)) is type(value)
+        else field.get_db_prep_save(value, db)
+        for field, value in zip(fields, values, strict=True)
+    ]

@@ -46,6 +46,8 @@ logger = logging.getLogger(__name__)
 _SWEEP_SECONDS = 1.0
 _SLOW_SWEEP_SECONDS = 60
 _WATCH_SECONDS = 0.2
+# Longer than a web process's, as a worker has more else to do.
+_SEALING_PATIENCE = 0.7
 EXIT_SLOTS_LOST = 75
 
 
@@ -103,7 +105,7 @@ class WorkerService:
         chores.every(_WATCH_SECONDS, self._exit_when_drained)
         self._held.watch_in_background()
         hints.gather_page_hints()
-        sealing.seal_in_background(sealing.WORKERS_PATIENCE)
+        sealing.seal_in_background(_SEALING_PATIENCE)
         stalls.watch_in_background()
         self._notifier.start()
         logger.info("Worker ready with %d slots for: %s", self._concurrency, ", ".join(agents) or "no agents")

@@ -19,7 +19,7 @@ def sweep(may_reclaim: Callable[[Run], bool] = lambda _: True) -> None:
     sessions.drop_lapsed()
     pickup.announce_left_waiting()
     changes.void_stale()
-    sealing.seal_overdue()
+    sealing.seal_soon()
 
 
 def wake_for_queued(agents: Collection[str], worker: runs.Claimant | None, free_slots: int) -> None:

@@ -9,6 +9,7 @@ from django.db import transaction as django_transaction
 from hitl_console.accounts.models import Team
 from hitl_console.audit import sealing
 from hitl_console.base import sql
+from hitl_console.base.backends.postgresql import session
 from hitl_console.base.db import transaction
 from hitl_console.core import locks, runs, waking
 from hitl_console.core.models import Step
@@ -41,6 +42,41 @@ def test_held_back_writes_are_seen_by_the_next_read_and_undone_with_their_transa
     assert names() == ["a; 100%", "c"]
 
 
+def prepared():
+    with connection.cursor() as cursor:
+        return [text for (text,) in cursor.execute("SELECT statement FROM pg_prepared_statements").fetchall()]
+
+
+def test_a_statement_that_comes_again_is_prepared_and_outlives_failures(database):
+    connection.close()
+    connection.close_pool()
+    odd = ["it's; 100% \\ $1", "%s", 'x"y']
+    with pytest.raises(IntegrityError), transaction():  # noqa: PT012
+        for name in ["twice", *odd, "twice"]:
+            sql.insert([Team(name=name)])
+    with pytest.raises(ZeroDivisionError), transaction():  # noqa: PT012
+        sql.insert([Team(name="undone")])
+        assert sql.first(Team, name="undone")
+        raise ZeroDivisionError
+    for name in odd:
+        sql.insert([Team(name=name)])
+        assert [team.name for team in sql.select(Team, name=name)] == [name]
+    assert names() == sorted(odd)
+    assert any("FROM" in text and "accounts_team" in text for text in prepared())
+    # Too large for the type that a prepared statement would give it.
+    assert [sql.select(Step, attempt=number) for number in (1, 2, 3, 2**40)] == [[]] * 4
+
+
+def test_the_pool_gives_out_the_connection_that_was_used_last(database):
+    def process():
+        connection.close()
+        connection.ensure_connection()
+        return connection.connection.info.backend_pid
+
+    connection.pool.wait()
+    assert len({process() for _ in range(5)}) == 1
+
+
 def test_from_a_decision_to_its_action_takes_few_round_trips_and_statements(
     engine, cast, transport, monkeypatch
 ):
@@ -48,6 +84,8 @@ def test_from_a_decision_to_its_action_takes_few_round_trips_and_statements(
     waking.enqueue(request.run)
     lease = locks.Lease(request.run_id, runs.claim(request.run_id, agents=["puppet"]).attempt)
     holding.hold(lease, {request.pk: 1})
+    # Unprepared, so that their text can be read.
+    monkeypatch.setattr(session, "_fits", lambda _: False)
     monkeypatch.setattr(sealing, "_wanted", threading.Event())
     with Caller("http://localhost", cast.token("olive"), transport=transport) as olive:
         olive.get("/rules")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 # What a worker sends to store a start marker.
-MARKER_COMMIT = (b"INSERT INTO core_step", b"'started'", b"COMMIT")
+MARKER_COMMIT = (b"core_step", b"'started'", b"COMMIT")
 
 
 class Link:

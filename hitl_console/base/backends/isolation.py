@@ -6,6 +6,10 @@ from django.db import DEFAULT_DB_ALIAS, OperationalError
 Statement = tuple[str, list[Any]]
 
 
+class Reusable(str):
+    """A statement's text in which every value is compared with a column, or stored in one."""
+
+
 class CommitInDoubt(OperationalError):
     """The connection failed during a commit, which may or may not have happened."""
 

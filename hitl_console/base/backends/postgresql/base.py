@@ -2,17 +2,18 @@
 
 import select
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from django.db import InterfaceError, InternalError, OperationalError
 from django.db.backends.postgresql import base
-from psycopg.adapt import Transformer
 from psycopg.errors import IdleInTransactionSessionTimeout
 from psycopg.pq import TransactionStatus
 
 from hitl_console.base import clock
 from hitl_console.base.backends.isolation import CommitInDoubt, IgnoresProject, Statement
+from hitl_console.base.backends.postgresql.session import Session
 from hitl_console.base.database_config import TRANSACTION_SETUP
 
 _BEGIN: list[Statement] = [(text, []) for text in ("BEGIN", *TRANSACTION_SETUP)]
@@ -30,11 +31,13 @@ class DatabaseWrapper(IgnoresProject, base.DatabaseWrapper):
         """Each statement's rows. A statement sees all that was committed before it, as if sent alone."""
         with self.cursor() as cursor:
             unsent, self._unsent = self._unsent, []
-            batch = [*unsent, *statements]
-            quote = _quoter(self.connection)
-            cursor.execute("; ".join(text % tuple(map(quote, values)) for text, values in batch))
+            message, prepared = self.connection.hitl_session.compose([*unsent, *statements])
+            cursor.execute(message)
+            self.connection.hitl_session.note_prepared(prepared)
             results = []
-            for position in range(len(batch)):
+            for position in range(len(unsent) + len(statements)):
+                if cursor.cursor.pgresult.command_status == b"PREPARE":
+                    cursor.cursor.nextset()
                 if position >= len(unsent) and cursor.cursor.pgresult.nfields:
                     results.append(cursor.cursor.fetchall())
                 cursor.cursor.nextset()
@@ -52,13 +55,22 @@ class DatabaseWrapper(IgnoresProject, base.DatabaseWrapper):
 
         After a restart it also tries the dead connections one by one, until the checkout times out.
         """
-        connection = super().get_new_connection(conn_params)
         pool = self.pool  # type: ignore[attr-defined]
+        if pool and not isinstance(pool._pool, _Stack):
+            with pool._lock:
+                pool._pool = _Stack(pool._pool)
+        connection = super().get_new_connection(conn_params)
         if pool and _was_hung_up_on(connection):
             pool.drain()
             pool.putconn(connection)
-            return super().get_new_connection(conn_params)
+            connection = super().get_new_connection(conn_params)
         return connection
+
+    def _configure_connection(self, connection: Any) -> Any:
+        """Django calls this once for each new connection."""
+        is_direct = _is_direct(connection)
+        connection.hitl_session = Session(connection, may_prepare=is_direct)
+        return super()._configure_connection(connection)  # type: ignore[misc]
 
     def _set_autocommit(self, autocommit: bool) -> None:
         # The driver stays in autocommit, or it would send a BEGIN of its own.
@@ -99,12 +111,17 @@ class DatabaseWrapper(IgnoresProject, base.DatabaseWrapper):
             raise
 
 
-def _quoter(connection: Any) -> Callable[[Any], str]:
-    """Quotes as psycopg's `mogrify` does, which would look up how to write each type for every statement."""
-    if not hasattr(connection, "hitl_transformer"):
-        connection.hitl_transformer = Transformer(connection)
-    as_literal = connection.hitl_transformer.as_literal
-    return lambda value: "NULL" if value is None else str(as_literal(value), "utf-8")
+class _Stack(deque[Any]):
+    """For the pool's idle connections. The one that was used last has its statements prepared and planned."""
+
+    def popleft(self) -> Any:
+        return self.pop()
+
+
+def _is_direct(connection: Any) -> bool:
+    """PgBouncer makes up a process id. Behind it, the next transaction may reach another session."""
+    [process] = connection.execute("SELECT pg_backend_pid()").fetchone()
+    return process == connection.info.backend_pid
 
 
 def _was_hung_up_on(connection: Any) -> bool:
