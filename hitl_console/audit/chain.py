@@ -44,4 +44,4 @@ def _mac(place: Sequence[object], event: Entry, key: str) -> str:
         event.digest,
         event.key_id,
     ]
-    return hmac.digest(key.encode(), json.dumps(covered).encode(), "sha256").hex()
+    return hmac.new(key.encode(), json.dumps(covered).encode(), "sha256").hexdigest()

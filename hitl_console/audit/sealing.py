@@ -27,7 +27,8 @@ logger = logging.getLogger(__name__)
 
 # In place of the key's id on an event that failed its check. It stays unsealed, for `verify` to name.
 _REFUSED = "refused"
-_BATCH = 200
+# Small enough that other processes see a busy sealer get on.
+_BATCH = 64
 _GATHER_SECONDS = 0.05
 _COPIED = [field.attname for field in Entry._meta.fields]
 _wanted: threading.Event | None = None

@@ -413,10 +413,11 @@ def test_it_sends_its_context_removes_old_files_and_loads_little(hook, tmp_path)
         loaded = loaded_for(event("claude-code"))
     context = {name: request.asked["context"][name] for name in ("session", "cwd", "project")}
     assert context == {"session": "s-1", "cwd": "/project", "project": "/root-of-it"}
-    assert "http.client" in loaded
+    assert "socket" in loaded
+    assert "http.client" not in loaded
     assert not loaded & {"httpx", "pydantic", "asyncio", "ssl", "argparse", "logging", "difflib", "django"}
     unasked = loaded_for(event("claude-code", "PostToolUse", tool_use_id="never seen"))
-    assert not unasked & {"http.client", "hashlib"}, "These wait until the console has the request."
+    assert "hashlib" not in unasked, "It waits until the console has the request."
     assert {"old.json", "recent.json"} & {file.name for file in kept_files(tmp_path)} == {"recent.json"}
 
 

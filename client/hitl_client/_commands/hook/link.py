@@ -3,7 +3,6 @@
 import math
 import os
 import socket
-import sys
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import SplitResult, quote, urlsplit
@@ -11,6 +10,7 @@ from urllib.parse import SplitResult, quote, urlsplit
 from ...api import Api
 from ...connection import REPLY_SECONDS, Exchange, NoReply, Outgoing, Reply, drive
 from .events import HookError
+from .replies import read_reply
 
 if TYPE_CHECKING:
     from ssl import SSLContext
@@ -38,13 +38,16 @@ class Link:
         return drive(exchange, self._send)
 
     def _send_directly(self, outgoing: Outgoing) -> Reply:
-        """http.client takes a third of the hook's time to load, so it does that while the console works."""
         url = urlsplit(outgoing.url)
         try:
             with self._connect(url) as connection:
                 connection.sendall(_as_http(outgoing, url))
                 connection.settimeout(outgoing.read_seconds)
-                return _reply_on(connection)
+                # It is wanted as soon as the reply is in, and loads while the console works.
+                import hashlib  # noqa: F401
+
+                with connection.makefile("rb") as stream:
+                    return read_reply(stream)
         except OSError as error:
             raise NoReply from error
 
@@ -53,11 +56,7 @@ class Link:
         address = _in_ascii(host), url.port or (80 if is_plain else 443)
         connection = socket.create_connection(address, REPLY_SECONDS)  # type: ignore[arg-type]
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if not is_plain:
-            return self._trust.wrap_socket(connection, server_hostname=host)
-        # http.client then does without it.
-        sys.modules.setdefault("ssl", None)  # type: ignore[arg-type]
-        return connection
+        return connection if is_plain else self._trust.wrap_socket(connection, server_hostname=host)
 
     @cached_property
     def _trust(self) -> "SSLContext":
@@ -85,15 +84,3 @@ def _as_http(outgoing: Outgoing, url: SplitResult) -> bytes:
 def _in_ascii(host: str) -> bytes:
     """Given text, a socket loads the codec even for a name that needs none."""
     return host.encode("ascii" if host.isascii() else "idna")
-
-
-def _reply_on(connection: socket.socket) -> Reply:
-    import hashlib  # noqa: F401 (wanted as soon as the reply is in)
-    from http.client import HTTPException, HTTPResponse
-
-    try:
-        with HTTPResponse(connection) as response:
-            response.begin()
-            return Reply(response.status, response.getheader("Retry-After", ""), response.read())
-    except HTTPException as error:
-        raise NoReply from error
