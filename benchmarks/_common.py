@@ -17,11 +17,11 @@ from tests.support.stack import Stack
 from tests.web.visiting import session_cookie, visitor
 
 
-def consoles() -> Iterator[tuple[Stack, Cast]]:
-    """An empty console with a web process, on SQLite and then on PostgreSQL."""
+def consoles(*, on_sqlite: bool = True) -> Iterator[tuple[Stack, Cast]]:
+    """An empty console with a web process, on SQLite if asked, and then on PostgreSQL."""
     with tempfile.TemporaryDirectory() as folder, Postgres(durable=True) as postgres:
         urls = {"SQLite": f"sqlite:///{folder}/db.sqlite3", "PostgreSQL": postgres.create_database("pages")}
-        for name, url in urls.items():
+        for name, url in urls.items() if on_sqlite else [urls.popitem()]:
             print(name, flush=True)
             with databases.migrated(url), Stack(url, Path(folder)) as stack:
                 stack.start_web()

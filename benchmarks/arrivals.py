@@ -31,7 +31,7 @@ TEAMS = 20
 def main() -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    for stack, cast in consoles():
+    for stack, cast in consoles(on_sqlite=False):
         asyncio.run(_measure(stack, cast))
 
 

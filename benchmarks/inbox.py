@@ -73,7 +73,7 @@ WATCH_TASKS = """() => {
 
 
 def main() -> None:
-    for stack, cast in consoles():
+    for stack, cast in consoles(on_sqlite=False):
         # Under Playwright, Django keeps its connection in the context, where the next database would find it.
         Context().run(_burst, stack, cast)
         _backlog(stack, cast)

@@ -87,13 +87,10 @@ class Filter:
     @cached_property
     def on_own_row(self) -> Fragment:
         """The tests that need nothing but a request's row in the copy."""
-        if not self.words:
+        if not self.words or on_sqlite():
             return self.in_view
         has_words = words.may_have(self.words)
         has_words = compose("{} OR id = {}", has_words, self.or_id) if self.or_id else has_words
-        # SQLite does not know how common a team is, and would read a whole inbox through that index.
-        if on_sqlite():
-            return _opaque(all_of([has_words, self.in_view]))
         return all_of([self.in_view, _opaque(has_words)])
 
     @cached_property

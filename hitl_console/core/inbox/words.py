@@ -1,11 +1,11 @@
-"""Rules out the pending requests that lack a searched word, by their text in the copy.
+"""On PostgreSQL, rules out the pending requests that lack a searched word, by their text in the copy.
 
 That text is the searched columns, joined and in upper case. The search's own condition still decides which of
 the other requests match.
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 
@@ -18,14 +18,13 @@ _CONTAINS = "strpos(text, upper({})) > 0"
 
 
 def may_have(words: Sequence[str]) -> Fragment:
-    vendor = db.connection().vendor
     # Numbers go first, as they rule out the most for the least work.
-    tests = [_has_number(digits, vendor) for digits in _numbers_in(words)]
-    return all_of([*tests, *(test for word in words for test in _has_word(word, vendor))])
+    tests = [_has_number(digits) for digits in _numbers_in(words)]
+    return all_of([*tests, *(test for word in words for test in _has_word(word))])
 
 
 def look_up(words: Sequence[str]) -> Callable[[int], Fragment] | None:
-    """On PostgreSQL, makes a query for up to so many ids that may have the words. None if no index helps."""
+    """Makes a query for up to so many ids that may have the words. None if no index helps."""
     pieces = [word for word in words if word.isascii()]
     parts = [part for word in words if not word.isascii() for part in _simple_parts(word)]
     if parts:
@@ -49,29 +48,21 @@ def _simple_parts(word: str) -> list[str]:
     return ["".join(letters) for is_simple, letters in runs if is_simple]
 
 
-def _has_word(word: str, vendor: str) -> Iterator[Fragment]:
+def _has_word(word: str) -> Iterator[Fragment]:
     if not word.isascii():
-        yield from (_has_in_any_case(part, vendor) for part in _simple_parts(word))
-    elif vendor == "sqlite" or len(word) <= _SHORT:
+        yield from (_has_in_any_case(part) for part in _simple_parts(word))
+    elif len(word) <= _SHORT:
         yield compose(r"text LIKE upper({}) ESCAPE '\'", f"%{db.connection().ops.prep_for_like_query(word)}%")
     else:
         yield compose(_CONTAINS, word)
 
 
-def _has_number(digits: str, vendor: str) -> Fragment:
+def _has_number(digits: str) -> Fragment:
     """Digits are found only whole, so 50 need not bring up every request that has 500."""
-    if vendor == "sqlite":
-        # A pattern that starts with a plain character is much quicker, so one of those goes first.
-        return compose("text GLOB {} AND text GLOB {}", f"*{digits}[^0-9]*", f"*[^0-9]{digits}[^0-9]*")
     return compose("digits LIKE {}", f"% {digits} %")
 
 
-def _has_in_any_case(letters: str, vendor: str) -> Fragment:
-    if vendor == "sqlite":
-        first, *rest = map(_forms_in_sqlite, letters)
-        ending = "".join(map(_glob_class, rest))
-        starts = [form if form.isalpha() else _glob_class([form]) for form in first]
-        return compose(" OR ".join(["text GLOB {}"] * len(starts)), *(f"*{each}{ending}*" for each in starts))
+def _has_in_any_case(letters: str) -> Fragment:
     return compose(_CONTAINS + " OR {}", letters, _case_unknown(letters))
 
 
@@ -79,13 +70,3 @@ def _case_unknown(letters: str) -> Fragment:
     """Which cases PostgreSQL knows depends on its locale. If it does not know these, nothing is ruled out."""
     lower, upper = ("".join(map(change, letters)) for change in (str.lower, str.upper))
     return compose("upper({}) <> upper({}) OR upper({}) <> upper({})", letters, lower, letters, upper)
-
-
-def _forms_in_sqlite(letter: str) -> set[str]:
-    """SQLite puts only ASCII in upper case."""
-    return {form.upper() if form.isascii() else form for form in (letter, letter.lower(), letter.upper())}
-
-
-def _glob_class(forms: Collection[str]) -> str:
-    # Between brackets, ^ would mean "not". Outside them it is plain.
-    return "^" if "^" in forms else f"[{''.join(forms)}]"
