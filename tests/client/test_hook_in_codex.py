@@ -21,7 +21,7 @@ from tests.support.waiting import wait_until
 pytestmark = [pytest.mark.databases("sqlite"), pytest.mark.slow]
 
 PATCH = "*** Begin Patch\n{}\n*** End Patch"
-TYPED_PATCH = "apply_patch <<'EOF'\n" + PATCH.format("*** Add File: typed.txt\n+typed") + "\nEOF"
+TYPED = "apply_patch <<'EOF'\n" + PATCH + "\nEOF"
 # Another of the user's hooks.
 MEDDLER = """read -r event
 case "$event" in
@@ -113,8 +113,9 @@ def test_people_are_asked_only_about_changes_and_every_outcome_is_true(project, 
             "Codex did not run it.",
         ),
         (run("touch .git/fenced"), True, "failed", "Read-only file system"),
-        (run(TYPED_PATCH), True, "succeeded", "A typed.txt"),
-        (None, False, "succeeded", "A typed.txt"),
+        (run(TYPED.format("*** Add File: typed.txt\n+typed")), False, "succeeded", "A typed.txt"),
+        (run(TYPED.format("*** Delete File: keep.txt")), True, "succeeded", "D half"),
+        (run("cd src && " + TYPED.format("*** Delete File: app.py")), True, "succeeded", "app.py"),
         (run("cat keep.txt", tty=True), True, "succeeded", "keep"),
         (run("sh", tty=True, yield_time_ms=250), True, "failed", "Exit code 5"),
         (typing("exit 5\n"), None, None, None),
@@ -130,9 +131,13 @@ def test_people_are_asked_only_about_changes_and_every_outcome_is_true(project, 
     ]
     decisions = {
         "$ rm keep.txt": {"action": "deny", "feedback": "That file stays."},
+        "Delete keep.txt": {
+            "action": "approve",
+            "arguments": {"command": PATCH.format("*** Delete File: half")},
+        },
         "$ touch proposed": {"action": "approve", "arguments": {"command": "touch edited"}},
     }
-    script = [step for step, *_ in task if step]
+    script = [step for step, *_ in task]
     with Caller(bare_stack.url, cast.token("ada")) as admin:
         with codex.running(script, project, env, bare_stack.port) as (process, model):
 
@@ -156,7 +161,7 @@ def test_people_are_asked_only_about_changes_and_every_outcome_is_true(project, 
         assert seen == (is_asked, status), (request["summary"], request["execution"])
         assert re.search(result, request["execution"]["result"] or ""), request["summary"]
     made = {path.name for path in project.glob("[!.]*")} - {"src"}
-    assert made == {"keep.txt", "new.txt", "approved", "edited", "half", "rewritten", "typed.txt"}
+    assert made == {"keep.txt", "new.txt", "approved", "edited", "rewritten", "typed.txt"}
     assert alert["summary"] == "This ran in place of an approved call: $ touch rewritten"
     assert [each["arguments"]["command"] for each in calls if "later input unseen" in each["summary"]] == [
         "cat keep.txt",

@@ -69,6 +69,7 @@ def test_an_edit_deep_in_a_long_value_is_told_on_one_line_and_in_history(cast):
     request = decide(cast.actor("olive"), request, arguments={"content": edited})
     assert request.summary.startswith("Write it (edited: content at line 250 from ")
     assert ("\n" in request.summary, "setting_250 = off" in request.summary) == (False, True)
+    assert "setting_249" not in request.summary
     audrey = client_of(cast.user("audrey"))
     for path, new in (
         ("/history/", "<ins>(.*?)</ins>"),

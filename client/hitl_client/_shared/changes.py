@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 ABSENT: Any = object()
 # A longer value is not quoted whole: only its parts that differ are.
 _WHOLE_CHARACTERS = 80
-# What is quoted on either side of a difference: about twenty characters, up to the end of a word.
-_CONTEXT = re.compile(r".{0,20}\S{0,15}", re.DOTALL)
+# What is quoted on either side of a difference: about twenty characters of its line, up to the end of a word.
+_CONTEXT = re.compile(r".{0,20}\S{0,15}")
 _CONTEXT_CHARACTERS = 35
 # An unchanged stretch of this length separates two differences.
 _ANCHOR_CHARACTERS = 2 * _CONTEXT_CHARACTERS

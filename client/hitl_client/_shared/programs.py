@@ -212,4 +212,5 @@ def _unknown(name: str) -> Held:
 
 
 def _unknown_with(name: str, words: Sequence[str]) -> Held:
-    return Held(f"“{name}” may do more than read{''.join(f' when given {quoted(each)}' for each in words)}")
+    given = "".join(f" when given {quoted(each)}" for each in words)
+    return Held(f"“{name}” may do more than read visible files{given}")

@@ -10,6 +10,7 @@ from django.utils.text import get_text_list
 from hitl_console._shared.options import ADMINS_ONLY
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role, Team
+from hitl_console.base.values import normalized
 from hitl_console.core import access
 from hitl_console.core.models import Effect, Rule
 from hitl_console.core.models.rules import LASTING
@@ -19,6 +20,8 @@ from hitl_console.web.presenters.suggestions import known_calls
 
 # A stage's teams, and how many of their people must approve.
 _Demand = tuple[tuple[str, ...], int]
+# These never register their tools.
+_CODING_AGENTS = ("claude-code", "codex", "cursor")
 
 
 class RuleWarnings:
@@ -44,7 +47,12 @@ class RuleWarnings:
         if not rule.enabled:
             return []
         found = list(self.about(rule).values())
-        if (rule.agent or rule.tool) and not any(policy.covers(rule, *call) for call in self._known_calls):
+        is_for_hook = normalized(rule.agent) in _CODING_AGENTS
+        if (
+            (rule.agent or rule.tool)
+            and not is_for_hook
+            and not any(policy.covers(rule, *call) for call in self._known_calls)
+        ):
             return [
                 "It matches no registered tool. Unless the agent runs elsewhere, check the names.",
                 *found,

@@ -278,14 +278,23 @@ def test_a_held_call_says_why_in_one_sentence(project, cast, monkeypatch):
     for request, because in [
         (held("Bash", command="ls > list"), "the command has a redirection to or from a file"),
         (held("Bash", command="ls && rm a"), "“rm” is not among the commands that only read"),
-        (held("Bash", command="sed -i 1d README.md"), "“sed” may do more than read when given “-i”"),
+        (
+            held("Bash", command="sed -i 1d README.md"),
+            "“sed” may do more than read visible files when given “-i”",
+        ),
         (held("Bash", command="cd src && cat ../.env"), "“../.env” is hidden"),
         (held("Bash", command="ls", run_in_background=True), "the call sets run_in_background"),
-        (held("Write", file_path="AGENTS.md", content=""), "a coding agent or git loads that file by itself"),
+        (
+            held("Write", file_path="AGENTS.md", content=""),
+            "the file instructs a coding agent, or is run by one or by git",
+        ),
         (
             held("apply_patch", "codex", **patch("Delete File: a")),
-            "the patch does more than add and update files",
+            "the patch deletes a file",
         ),
+        (held("apply_patch", "codex", **patch("Add File: a", "Update File: .env")), "“.env” is hidden"),
+        (held("apply_patch", "codex", **patch("Add File: ../a")), "“../a” is outside the project"),
+        (held("Write", file_path=".env", content=""), "the file is hidden"),
         (held("WebFetch", url="page"), ""),
         (secret := held("Bash", command="cat PASSWORD=4f9c2d7e ../a"), ""),
     ]:

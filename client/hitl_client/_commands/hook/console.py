@@ -14,6 +14,7 @@ from .events import Event
 from .hosts import Codex, Host, Json
 from .link import Link
 from .state import OpenCall, Session
+from .typed_patches import typed_patch
 
 # A hook that is killed cannot withdraw its request, which then expires this long after the deadline.
 _EXPIRY_MARGIN_SECONDS = 5
@@ -25,6 +26,8 @@ class Approval:
     """The request for one call."""
 
     def __init__(self, host: Host, event: Event, timeout: float, team: str) -> None:
+        self._typed = typed_patch(event) if isinstance(host, Codex) else None
+        event = self._typed.event if self._typed else event
         self._host, self._event, self._link = host, event, Link()
         self._api, self._session = self._link.api, Session(host.name, event.session)
         # Never the host's id for the call: if that came twice, one approval must not serve both.
@@ -40,6 +43,7 @@ class Approval:
         self._call = OpenCall(
             event.call_id, event.tool, "", event.subagent, transcript, transcripts.size_of(transcript)
         )
+        self._call = self._call._replace(is_typed=bool(self._typed))
         self._body = {
             "agent": host.name,
             "tool": event.tool,
@@ -54,6 +58,8 @@ class Approval:
 
     def obtain(self) -> Json:
         """Ask, wait, and use the approval up. Gives the reply that lets the call run, or raises."""
+        if self._was_allowed_as_typed():
+            return self._host.allow(None, "")
         request = self._create(after(PATIENCE_SECONDS))
         call = self._call._replace(request_id=self.request_id)
         # A call that a rule allows is started with its request, which saves a round trip.
@@ -71,7 +77,22 @@ class Approval:
         if not is_started:
             self._link.run(self._api.start(self.request_id))
         self._session.keep(call._replace(allowed_at=time.time(), digest=digest, remark=remark))
+        if self._typed and edited is not None:
+            edited = self._typed.as_command(edited)
         return self._host.allow(edited, remark)
+
+    def _was_allowed_as_typed(self) -> bool:
+        event = self._event
+        if not event.parent_id or event.tool != "apply_patch":
+            return False
+        for call in self._session.calls():
+            if call.is_typed and call.call_id == event.parent_id and call.allowed_at and not call.report:
+                if call.digest == events.digest_of(event.tool, event.input):
+                    # It passes once.
+                    self._session.keep(call._replace(is_typed=False))
+                    return True
+                withdraw(self._link, call, "The call was not run: another patch came in its place.")
+        return False
 
     def withdraw(self, reason: str) -> None:
         """The call is blocked: see to it that the console says so, however far `obtain` has come."""

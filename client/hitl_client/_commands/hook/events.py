@@ -26,6 +26,8 @@ class Event(NamedTuple):
     # Empty for the main agent.
     subagent: str
     transcript: str
+    # For a patch that Codex found in a command, that command's call.
+    parent_id: str = ""
 
 
 def read_payload() -> Json:
@@ -63,6 +65,7 @@ def parse_call(host: Host, payload: Json) -> Event:
         project=project,
         subagent=optional(payload, "agent_id"),
         transcript=optional(payload, "transcript_path"),
+        parent_id=optional(payload, "parent_tool_use_id"),
     )
 
 

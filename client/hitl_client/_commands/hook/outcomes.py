@@ -118,7 +118,7 @@ class Outcomes:
         if self._kind == "permissionrequest":
             # This event has no id.
             return not call.report and events.digest_of(call.tool, payload.get("tool_input")) == call.digest
-        return payload.get("tool_use_id") == call.call_id
+        return call.call_id in (payload.get("tool_use_id"), payload.get("parent_tool_use_id"))
 
     def _ends(self, call: OpenCall) -> bool:
         # A subagent in the background outlasts the main agent's turn.

@@ -95,8 +95,10 @@ rules:
         || k in ["file_path", "path"] && args[k] in context.paths && context.paths[args[k]].kind == "file"
         && context.paths[args[k]].real.startsWith(context.project + "/")
         || because(!(k in ["file_path", "path"]) ? "the call sets " + k
-          : args[k] in context.paths && context.paths[args[k]].kind == "hook" ? "a coding agent or git loads that file by itself"
-          : "it changes something other than a visible file of the project"))
+          : args[k] in context.paths && context.paths[args[k]].kind == "hook" ? "the file instructs a coding agent, or is run by one or by git"
+          : args[k] in context.paths && context.paths[args[k]].kind == "hidden" ? "the file is hidden"
+          : args[k] in context.paths && context.paths[args[k]].kind == "outside" ? "the file is outside the project"
+          : "it changes something other than an ordinary file of the project"))
   - {<<: *edit, name: "Claude Code: writing inside the project", tool: Write}
   - {<<: *edit, name: "Cursor: edits inside the project", agent: cursor, tool: StrReplace}
   - {<<: *edit, name: "Cursor: writing inside the project", agent: cursor, tool: Write}
@@ -113,7 +115,10 @@ rules:
         heading in ["", " Begin Patch", " End Patch", " End of File"]
         || context.paths.exists(path, heading in [" Add File: " + path, " Update File: " + path]
           && context.paths[path].kind == "file" && context.paths[path].real.startsWith(context.project + "/"))
-        || because(!heading.matches("^ (Add|Update) File: ") ? "the patch does more than add and update files"
-          : context.paths.exists(path, heading.endsWith(": " + path) && context.paths[path].kind == "hook")
-          ? "a coding agent or git loads one of its files by itself"
-          : "the patch changes something other than a visible file of the project"))
+        || because(heading.startsWith(" Delete File: ") ? "the patch deletes a file"
+          : heading.startsWith(" Move to: ") ? "the patch moves a file"
+          : context.paths.filter(path, heading.endsWith(" File: " + path)).map(path, "“" + path + "” "
+            + (context.paths[path].kind == "hook" ? "instructs a coding agent, or is run by one or by git"
+              : context.paths[path].kind == "hidden" ? "is hidden"
+              : context.paths[path].kind == "outside" ? "is outside the project" : "is not an ordinary file")
+          ).join("") + (context.paths.exists(path, heading.endsWith(" File: " + path)) ? "" : "the patch is not clear")))

@@ -32,6 +32,8 @@ class OpenCall(NamedTuple):
     # The latest word on how it ended, as the body of a report, and whether the console has that.
     report: Json | None = None
     is_reported: bool = False
+    # True for a patch that came as a command, until Codex has asked about it again.
+    is_typed: bool = False
 
 
 class Session:
