@@ -9,7 +9,6 @@ from benchmarks.systems.drivers import CLIENTS, WAIT_SECONDS, Dbos, LangGraph, S
 from benchmarks.systems.report import table, verdict
 
 RUNS = 500
-ROUNDS = 3
 TARGET = 0.7
 
 
@@ -25,12 +24,12 @@ def one_crowd(system: System, runs: list[str]) -> tuple[float, float]:
     return figures
 
 
-def measure(commit_milliseconds: int) -> None:
+def measure(commit_milliseconds: int, crowds_each: int) -> None:
     with running(Dbos, LangGraph, commit_milliseconds=commit_milliseconds) as (console, peers):
         systems = [console, *peers]
         console.start_worker()
         rounds = defaultdict(list)
-        for size, seconds in [(2 * CLIENTS, 0), *[(RUNS, WAIT_SECONDS)] * ROUNDS]:
+        for size, seconds in [(2 * CLIENTS, 0), *[(RUNS, WAIT_SECONDS)] * crowds_each]:
             crowds = [system.start_crowd(size) for system in systems]
             time.sleep(seconds)
             for system, runs in zip(systems, crowds, strict=True):
@@ -56,5 +55,5 @@ def measure(commit_milliseconds: int) -> None:
 
 
 if __name__ == "__main__":
-    measure(0)
-    measure(10)
+    measure(0, 3)
+    measure(10, 1)

@@ -129,10 +129,8 @@ def enter_body(scope: Scope) -> None:
 
 def _was_left_to_wait(scope: Scope) -> bool:
     """Whether an earlier attempt entered this code, and asked a person from inside it."""
-    if scope.only_asks:
-        return False
     inside = f"{scope.key}/"
-    asked = scope.attempt.known_requests() if scope.attempt.recorded[scope.key] else ()
+    asked = scope.attempt.known_requests() if scope.attempt.run.attempt > 1 and not scope.only_asks else ()
     return any(each.key.startswith(inside) and each.source != Source.CRASH for each in asked)
 
 

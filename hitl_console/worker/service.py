@@ -194,7 +194,7 @@ class WorkerService:
         elif not self._held.has_redis:
             state = WorkerState.NO_REDIS
         else:
-            state = WorkerState.READY if self._slots.free else WorkerState.BUSY
+            state = WorkerState.READY if self._slots.free > 0 else WorkerState.BUSY
         if state != self._published_state:
             catalogue.set_worker_state(self._name, state)
             self._published_state = state

@@ -1,6 +1,8 @@
 """Sharing a worker's slots among its agents, and between runs that wake and new work."""
 
+import math
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Collection
 
@@ -8,6 +10,7 @@ from hitl_console.engine.attempts import waiter
 from hitl_console.engine.attempts.attempt import Attempt
 
 _CLAIMING = ""
+STUCK_SECONDS = 5.0
 
 
 class Slots:
@@ -19,6 +22,8 @@ class Slots:
         self._users: Counter[str] = Counter()
         # Held runs that have woken, oldest first.
         self._woken: list[Slot] = []
+        # When one of them last got a slot.
+        self._moved_at = -math.inf
 
     @property
     def busy(self) -> int:
@@ -80,6 +85,13 @@ class Slots:
                 slot.settled.set()
         slot.was_given_up.set()
 
+    def serve_if_stuck(self, slot: "Slot") -> None:
+        """The runs in the slots may all be waiting for a lock that this run's tool took before it asked."""
+        with self._changed:
+            is_stuck = time.monotonic() - self._moved_at >= STUCK_SECONDS
+            if slot.is_awaited and is_stuck and self.busy < 2 * self._count:
+                self._serve(slot)
+
     def _release(self, user: str) -> None:
         self._users[user] -= 1
         self._serve_woken()
@@ -89,10 +101,13 @@ class Slots:
         while self._woken and (agents := self.open_to()):
             if not (slot := next((each for each in self._woken if each.agent in agents), None)):
                 return
-            self._woken.remove(slot)
-            self._users[slot.agent] += 1
-            slot.is_taken = True
-            slot.settled.set()
+            self._serve(slot)
+
+    def _serve(self, slot: "Slot") -> None:
+        self._woken.remove(slot)
+        self._users[slot.agent] += 1
+        self._moved_at, slot.is_taken = time.monotonic(), True
+        slot.settled.set()
 
 
 class Slot(waiter.Slot):
@@ -112,5 +127,6 @@ class Slot(waiter.Slot):
     def ask(self) -> None:
         self._slots.ask(self)
 
-    def wait(self) -> None:
-        self.settled.wait()
+    def wait(self, *, may_have_locks: bool) -> None:
+        while not self.settled.wait(STUCK_SECONDS if may_have_locks else None):
+            self._slots.serve_if_stuck(self)

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 from attrs import define
 from django.db import connections, transaction
@@ -17,6 +18,7 @@ from hitl_console.testing import ScriptedPromptDriver
 from tests.agents.puppet import AskUserTool, Shop, gate, note, scripted
 
 TO = {"description": "See the name.", "schema": Schema({"to": str})}
+_lock = threading.Lock()
 _outages = threading.Semaphore()
 
 
@@ -55,6 +57,17 @@ class Mail(BaseTool):
         return InfoArtifact(answer)
 
     @activity(TO)
+    def send_and_lock(self, to):
+        note("email", to=to)
+        with _lock:
+            return InfoArtifact(confirm(f"Bill {to}?").approved)
+
+    @activity(TO)
+    def send_and_pool(self, to):
+        with ThreadPoolExecutor(1) as pool:
+            return InfoArtifact(list(pool.map(lambda each: note("email") or confirm(each), ["one", "two"])))
+
+    @activity(TO)
     def send_and_delegate(self, to):
         note("email", to=to)
         return Agent(prompt_driver=ScriptedPromptDriver(down_once, max_attempts=1)).run("Hello.").output
@@ -72,6 +85,11 @@ class Mail(BaseTool):
                 cursor.execute("SELECT 42")
                 confirm("Go on?")
                 return InfoArtifact(cursor.fetchone()[0])
+        elif to == "lock":
+            project().cursor().execute("SELECT pg_advisory_lock_shared(42)").close()
+            confirm("Go on?")
+            mine = "SELECT objid::int FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()"
+            return InfoArtifact(project().cursor().execute(mine).fetchone()[0])
         elif to == "transaction":
             with transaction.atomic("shop"):
                 read_project()

@@ -9,6 +9,7 @@ from django.utils.html import strip_tags
 from hitl_console.core import pausing, runs
 from hitl_console.core.history import erasure
 from hitl_console.core.models import Request, Run
+from hitl_console.engine.attempts.room import MOST_CONNECTIONS
 from tests.support import ledger
 from tests.support.engine import decide, do, refund, start_puppet
 from tests.support.stack import ROOT
@@ -151,6 +152,23 @@ def test_a_run_that_wakes_needs_a_slot_but_one_that_is_cancelled_does_not(stack,
     assert wait_for_status(woken, "succeeded").attempt == 1
 
 
+@pytest.mark.databases("sqlite")
+def test_a_tools_own_lock_or_pool_neither_hangs_a_run_nor_acts_after_a_cancel(stack, cast, start):
+    worker, rita = stack.start_worker(concurrency=1), cast.actor("rita")
+    pooled = held(start(mail("pool")))
+    runs.cancel_run(actor=rita, run_id=pooled.pk)
+    wait_until(lambda: "The run was cancelled" in stack.log(worker))
+    assert len(entries("email", pooled)) == 1
+    held(runs.retry_run(actor=rita, run_id=pooled.pk))
+    assert (len(entries("email", pooled)), events(pooled).count("run.tool_reentered")) == (2, 1)
+
+    owner, blocked = held(start(mail("lock"))), start(mail("lock"))
+    wait_until(lambda: entries("email", blocked))
+    for run in (owner, blocked):
+        decide(cast.actor("olive"), wait_for_request(run))
+        assert wait_for_status(run, "succeeded").attempt == 1
+
+
 @on_postgres
 def test_a_held_run_keeps_no_connection_of_the_project(stack, cast, start):
     worker = stack.start_worker()
@@ -160,20 +178,21 @@ def test_a_held_run_keeps_no_connection_of_the_project(stack, cast, start):
             query = "SELECT count(*) FROM pg_stat_activity WHERE application_name = %s"
             return cursor.execute(query, [f"shop {worker.pid}"]).fetchone()[0]
 
-    plain, in_loop, in_transaction, reading = (
-        do("Mail.read_and_confirm", to=to) for to in ("plain", "loop", "transaction", "cursor")
+    plain, in_loop, in_transaction, reading, locking = (
+        do("Mail.read_and_confirm", to=to) for to in ("plain", "loop", "transaction", "cursor", "lock")
     )
     kept = [held(start(plain)), held(start(in_loop)), held(start(plain, plain, factory_reads=True))]
     wait_until_waiting(rolled_back := start(in_transaction), held=False)
     wait_until(lambda: open_connections() == 0)
-    kept.append(held(start(reading)))
-    assert open_connections() == 1
+    kept += [held(start(call)) for call in [reading, *[locking] * (MOST_CONNECTIONS - 1)]]
+    wait_until_waiting(one_too_many := start(reading), held=False)
+    wait_until(lambda: open_connections() == MOST_CONNECTIONS)
 
     for request in Request.objects.filter(status="pending"):
         decide(cast.actor("olive"), request)
-    for run in (*kept, rolled_back):
+    for run in (*kept, rolled_back, one_too_many):
         assert wait_for_status(run, "succeeded").output == "Done. 42"
-    assert [run.attempt for run in (*kept, rolled_back)] == [1, 1, 1, 1, 2]
+    assert [run.attempt for run in (*kept, rolled_back, one_too_many)] == [1] * len(kept) + [2, 2]
     assert "inside a database transaction" in visitor(cast, "rita").get(f"/runs/{rolled_back.pk}/").text
 
 

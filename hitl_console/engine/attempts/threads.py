@@ -9,7 +9,8 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from contextvars import copy_context
+from contextvars import Context, copy_context
+from functools import partial
 from typing import TypeVar
 
 from django.core.exceptions import SynchronousOnlyOperation
@@ -43,7 +44,7 @@ class WorkerThreads:
                 raise Superseded
             # SQLite has no pool, so its connections stay with the helpers.
             if has_event_loop() or (own := db.connection()).vendor == "sqlite" or own.connection is not None:
-                return self._helpers.submit(copy_context().run, work).result()
+                return _call_on(self._helpers, work)
             return work()
 
 
@@ -64,7 +65,13 @@ class CallerThreads:
     def call_database(self, work: Callable[[], T]) -> T:
         if threading.get_ident() == self._home and not has_event_loop():
             return work()
-        return self._helper.submit(copy_context().run, work).result()
+        return _call_on(self._helper, work)
+
+
+def _call_on(helper: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+    # From outside the run, or it would count as one of the developer's jobs.
+    job = partial(copy_context().run, work)
+    return Context().run(lambda: helper.submit(job)).result()
 
 
 def close_project_connections() -> None:

@@ -53,7 +53,7 @@ class Slot:
 
     def give_up(self) -> None: ...
     def ask(self) -> None: ...
-    def wait(self) -> None: ...
+    def wait(self, *, may_have_locks: bool) -> None: ...
 
 
 @dataclass(eq=False)
@@ -62,6 +62,8 @@ class _Sleeper:
     is_in_tool: bool
     request_id: UUID | None = None
     until: float = math.inf
+    # How many of the project's database connections it keeps open.
+    connections: int = 0
     is_poked: bool = False
     alarm: threading.Event = field(default_factory=threading.Event)
 
@@ -171,9 +173,11 @@ class Waiter:
         if not attempt.host.is_parallel:
             # Later branches can start only when this one has left the thread.
             raise Suspend
-        if self._room.size and not attempt.connections.release():
-            self.parked_because = _IN_TRANSACTION
-            raise Suspend
+        if self._room.size:
+            if attempt.connections.is_in_transaction():
+                self.parked_because = _IN_TRANSACTION
+                raise Suspend
+            sleeper.connections = attempt.connections.release(is_in_tool=sleeper.is_in_tool)
         with self.branches.lock:
             self._sleepers.append(sleeper)
             self.branches.stop()
@@ -191,7 +195,7 @@ class Waiter:
             if not self.branches.is_idle:
                 self.slot.ask()
         if self.slot.is_awaited:
-            self.slot.wait()
+            self.slot.wait(may_have_locks=self._attempt.is_in_tool)
             self._attempt.progressed_at = time.monotonic()
             if self._attempt.host.draining:
                 raise Drain
@@ -241,7 +245,10 @@ class Waiter:
             self.slot.give_up()
             self._must_store_hold = all(sleeper.request_id for sleeper in self._sleepers)
             weight = math.ceil(len(self._sleepers) / PARALLEL_BRANCHES)
-            self._room.admit(self._park, weight, is_in_tool=any(each.is_in_tool for each in self._sleepers))
+            kept = sum(sleeper.connections for sleeper in self._sleepers)
+            self._room.admit(
+                self._park, weight, kept, is_in_tool=any(each.is_in_tool for each in self._sleepers)
+            )
             self._sleepers[-1].alarm.set()
 
     def _park(self, because: str) -> None:

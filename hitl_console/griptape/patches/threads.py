@@ -40,10 +40,20 @@ def _submit(original: Callable[..., Future[Any]], _: object, args: Any, kwargs: 
     """A pool's job belongs to the run that submits it."""
     if not scopes.run_info.get():
         return original(*args, **kwargs)
-    job = copy_context().run
+    job: Callable[..., Any] = copy_context().run
+    if (scope := scopes.innermost()) and scope.in_body and not scope.interruption:
+        job = partial(job, _unless_ending, scope)
     # The pool's own threads go on to serve other runs.
     with scopes.unjournaled():
         return original(job, *args, **kwargs)
+
+
+def _unless_ending(scope: scopes.Scope, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A pool goes through its queue even as the tool unwinds. Those jobs would act unwanted, or twice."""
+    # Where nothing is held, they go on, so that each gets to ask.
+    if scope.interruption and (scope.attempt.is_doomed or scope.attempt.host.room.size):
+        raise scope.interruption
+    return work(*args, **kwargs)
 
 
 def _start(original: Callable[[], None], thread: threading.Thread, args: Any, kwargs: Any) -> None:
