@@ -31,6 +31,7 @@ _FROM_TEXT = (
 )
 _SECRETS = (Secret, SecretStr, SecretBytes)
 _SEQUENCES = (list, tuple, set, frozenset, deque)
+_PLAIN = (str, int, float, type(None))
 _MADE = (Enum, *_FROM_TEXT, *_SECRETS, *_SEQUENCES, str, int, float, bytes, bytearray, dict)
 
 
@@ -170,12 +171,16 @@ class Codec:
         return least
 
     def _decode(self, data: Any, exactly: bool) -> Any:
+        if isinstance(data, dict):
+            # Most values are plain, and a call for each would be much of a replay's time.
+            return {
+                name: item if isinstance(item, _PLAIN) else self._decode(item, exactly)
+                for name, item in data.items()
+            }
         decode = partial(self._decode, exactly=exactly)
         match data:
             case str() | int() | float() | None:
                 return data
-            case dict():
-                return {name: decode(item) for name, item in data.items()}
             case ["list", *items]:
                 return [decode(item) for item in items]
             case ["values", given, left_out]:

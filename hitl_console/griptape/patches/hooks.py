@@ -102,6 +102,8 @@ def apply() -> None:
     # The rest are for speed alone.
     _wrap(PromptTask, "default_generate_system_template", _skip_unused_schema)
     _replace(PromptTask, "prompt_stack", _skipped_on_replay(_existing(PromptTask, "prompt_stack")))
+    for method in ("before_run", "after_run"):
+        _wrap(ActionsSubtask, method, _skip_unheard)
     _replace(ToolAction, "to_dict", _action_as_dict)
     # Griptape compiles every template anew for every prompt, which is most of a turn's time.
     _replace(j2, "Environment", lambda loader, **options: _environment(*loader.searchpath, **options))
@@ -239,6 +241,13 @@ def _skip_unused_schema(task: PromptTask, original: Any, *args: Any) -> str:
     if task.prompt_driver.use_native_tools:
         return original.__func__(_WithoutActionsSchema(task), *args)
     return original(*args)
+
+
+def _skip_unheard(_: ActionsSubtask, original: Any) -> None:
+    """These only publish an event and write to Griptape's log, at a seventh of a replayed turn's time."""
+    is_logged = logging.getLogger(Defaults.logging_config.logger_name).isEnabledFor(logging.INFO)
+    if EventBus.event_listeners or is_logged:
+        original()
 
 
 def _action_as_dict(action: ToolAction, **overrides: Any) -> dict[str, Any]:
