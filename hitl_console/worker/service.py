@@ -44,6 +44,7 @@ from hitl_console.worker.slots import Slots
 logger = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 1.0
+_TIDY_SECONDS = 10
 _SLOW_SWEEP_SECONDS = 60
 _WATCH_SECONDS = 0.2
 # Longer than a web process's, as a worker has more else to do.
@@ -99,6 +100,7 @@ class WorkerService:
         chores.every(_SWEEP_SECONDS, rule_changes.catch_up)
         chores.every(_SWEEP_SECONDS, old_credentials.mask_some)
         chores.every(_SLOW_SWEEP_SECONDS, markers.note_lost_after_cancel)
+        chores.every(_TIDY_SECONDS, sweeper.tidy)
         chores.every(_SLOW_SWEEP_SECONDS, day_summaries.keep_up)
         chores.every(data_keys.HEARTBEAT_SECONDS, self._check_data_keys)
         chores.every(_SWEEP_SECONDS, self._give_up_hung_runs)

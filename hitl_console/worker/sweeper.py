@@ -15,11 +15,15 @@ from hitl_console.core.rules import budgets, sessions
 def sweep(may_reclaim: Callable[[Run], bool] = lambda _: True) -> None:
     runs.reclaim_lapsed(may_reclaim)
     overdue.settle_all()
-    budgets.drop_lapsed()
-    sessions.drop_lapsed()
     pickup.announce_left_waiting()
     changes.void_stale()
     sealing.seal_soon()
+
+
+def tidy() -> None:
+    """Removes what already counts for nothing, so it need not be prompt."""
+    budgets.drop_lapsed()
+    sessions.drop_lapsed()
 
 
 def wake_for_queued(agents: Collection[str], worker: runs.Claimant | None, free_slots: int) -> None:

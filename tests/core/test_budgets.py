@@ -175,7 +175,7 @@ def test_the_window_rolls(cast):
     clock.offset += timedelta(hours=5)
     assert (used(rule), passes(cast, 71, 70)) == ([[("", 30)]], [False, True])
     clock.offset += timedelta(days=1)
-    sweeper.sweep()
+    sweeper.tidy()
     assert (used(rule), Budget.objects.count(), Spend.objects.count()) == ([[]], 0, 0)
 
 
@@ -199,7 +199,7 @@ def test_an_approval_that_lapses_or_is_denied_at_its_start_gives_its_amount_back
         start(cast, denied)
     assert used(rule) == [[("", 30)]]
     clock.offset += timedelta(minutes=2)
-    sweeper.sweep()
+    sweeper.tidy()
     assert used(rule) == [[]]
 
 

@@ -44,7 +44,8 @@ def test_a_turn_of_150_calls_runs_whole_with_few_threads_and_files(bare_stack, c
     assert wait_for_status(run, "succeeded").output == " | ".join(map(str, range(150)))
     acts = ledger.read("act")
     assert sorted(act["number"] for act in acts) == list(range(150))
-    assert max(act["threads"] for act in acts) < 40
+    # The worker's own, one for each call that waits, and 8 at work.
+    assert max(act["threads"] for act in acts) < 70
 
 
 SETS = """

@@ -17,9 +17,9 @@ pytestmark = pytest.mark.databases("postgres")
 
 
 def held_and_parked(stack, cast):
-    """With two slots, one run may hold."""
-    stack.start_worker(concurrency=2, **PATIENT)
-    return [wait_until_waiting(start_puppet(cast.actor("rita")), held=held) for held in (True, False)]
+    stack.start_worker(**PATIENT, HITL_HELD_RUNS="1")
+    parked, held = (wait_until_waiting(start_puppet(cast.actor("rita")), held=True) for _ in "ab")
+    return [held, wait_until_waiting(parked, held=False)]
 
 
 def test_approvals_given_while_redis_is_down_run_when_it_comes_back_empty(stack, cast):
