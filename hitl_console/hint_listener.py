@@ -1,6 +1,6 @@
 """Receives in a web process the hints that `hints` publishes.
 
-The process has one subscription to Redis, which open pages and long polls share. A hint only names
+The process has one subscription to Redis, which open pages, long polls and streams share. A hint only names
 rows that may have changed. It can be lost or repeated, so subscribers always read the database.
 """
 
@@ -9,6 +9,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
+from typing import Any
 
 from django.conf import settings
 from pydantic import BaseModel, ValidationError
@@ -44,6 +45,8 @@ class HintListener:
         self._subscribers: set[Callable[[Hint], None]] = set()
         self._task: asyncio.Task[None] | None = None
         self._redis: Redis | None = None
+        # Gets a run's id and its sealed text, both unchecked.
+        self.on_partial: Callable[[str, str], None] = lambda *_: None
 
     def subscribe(self, callback: Callable[[Hint], None]) -> None:
         """Call `callback` with every hint from now on. It runs in the event loop, so it must not block."""
@@ -63,13 +66,20 @@ class HintListener:
         while True:
             try:
                 async with redis.pubsub() as subscription:
-                    await subscription.subscribe(hints.changes_channel())
+                    await subscription.subscribe(hints.changes_channel(), hints.partials_channel())
                     async for message in subscription.listen():
-                        is_new = message["type"] == "subscribe"
-                        self._notify(Hint(missed_earlier=True) if is_new else _parse(message["data"]))
+                        self._receive(message)
             except Exception as error:
                 logger.warning("A hint could not be received (%r). Live updates may be delayed.", error)
                 await asyncio.sleep(_RETRY_SECONDS)
+
+    def _receive(self, message: dict[str, Any]) -> None:
+        is_new = message["type"] == "subscribe"
+        if message["channel"] != hints.partials_channel().encode():
+            self._notify(Hint(missed_earlier=True) if is_new else _parse(message["data"]))
+        elif not is_new:
+            run_id, _, sealed = message["data"].decode(errors="replace").partition(" ")
+            self.on_partial(run_id, sealed)
 
     def _notify(self, hint: Hint) -> None:
         for callback in self._subscribers:

@@ -60,6 +60,11 @@ def user_changed(user_id: int) -> None:
     after_commit(_send, ("users", user_id))
 
 
+def reply_grew(run_id: UUID, sealed: str) -> None:
+    """The one hint with content: see core/runs/partials.py."""
+    _send_now([("partial", f"{run_id} {sealed}")])
+
+
 def gather_page_hints() -> None:
     """For a worker: tell pages from another thread, a moment later, so that no action waits for Redis."""
     global _for_pages
@@ -86,6 +91,11 @@ def poke_channel() -> str:
 def changes_channel() -> str:
     """Web processes listen here, for {"runs": [...], "requests": [...], "users": [...]}."""
     return f"{settings.HITL_REDIS_PREFIX}.changes"
+
+
+def partials_channel() -> str:
+    """Web processes listen here too, for a run's id, a space and a sealed `Partial`."""
+    return f"{settings.HITL_REDIS_PREFIX}.partials"
 
 
 def connect(url: str) -> redis.Redis:
@@ -133,6 +143,8 @@ def _publish(hints: Iterable[tuple[str, Any]]) -> None:
             get_app().send_task(ADVANCE_TASK, [subject[0]], queue=queue_of(subject[1]), ignore_result=True)
         elif topic == "poked":
             pipeline.publish(poke_channel(), subject)
+        elif topic == "partial":
+            pipeline.publish(partials_channel(), subject)
         else:
             changes[topic].append(subject)
     if any(changes.values()):

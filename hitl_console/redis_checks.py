@@ -50,7 +50,7 @@ def _try_out(client: redis.Redis) -> redis.RedisError | None:
     # Which of these keys Celery uses depends on kombu's version.
     patterns = [Channel.keyprefix_queue, getattr(Channel, "keyprefix_binding_permanent", None)]
     bindings = [pattern % queues[0] for pattern in patterns if pattern]
-    channels = [hints.poke_channel(), hints.changes_channel()]
+    channels = [hints.poke_channel(), hints.changes_channel(), hints.partials_channel()]
     # In one transaction, so that nothing is left behind.
     commands: Any = client.pipeline()
     commands.ping().lpush(queues[0], "").rpush(queues[0], "").llen(queues[0]).exists(queues[0])

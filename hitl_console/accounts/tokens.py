@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import timedelta
 
+from hitl_console import hints
 from hitl_console.accounts import policy
 from hitl_console.accounts.actors import Actor, actor_for, implied_roles, teams_of
 from hitl_console.accounts.models import Role, Token, User
@@ -73,6 +74,7 @@ def revoke_token(*, actor: Actor, token_id: int) -> None:
             token.revoked_at = clock.now()
             token.save(update_fields=["revoked_at"])
             _record("token.revoked", actor, token)
+            hints.user_changed(token.user_id)
 
 
 def authenticate(secret: str) -> Actor | None:

@@ -28,7 +28,7 @@ def serve_api(get_response: _Handler) -> _Handler:
             response = _dispatch(request)
         except Exception as error:
             response = errors.handle_exception(request, error)
-        response["Cache-Control"] = "no-store"
+        response.setdefault("Cache-Control", "no-store")
         if not response.streaming:
             response["Content-Length"] = len(response.content)
         return response

@@ -6,6 +6,7 @@ body, and give a thread to each stream, which a2wsgi keeps after the client has 
 """
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -24,16 +25,18 @@ Application = Callable[[Any, Receive, Send], Awaitable[None]]
 
 _THREADS = 8
 _INBOX = ("/", "/requests/rows/", "/requests/count/")
+_PAGE_STREAM = re.compile(r"/runs/[^/]+/events/")
 
 
 def with_threads(pages: Application, api: Application) -> Application:
-    """Answer the inbox. Pass paths under /api/ and the pages' decisions to `api`, all else to `pages`."""
+    """Answer the inbox. Pass /api/ and the pages' decisions and streams to `api`, all else to `pages`."""
     # The inbox has its own threads, so that slow searches hold up no decision.
     inbox = PooledHandler("inbox")
 
     async def application(scope: Scope, receive: Receive, send: Send) -> None:
         method, path = scope["method"], scope["path"]
-        if path.startswith("/api/") or (method == "POST" and path.endswith("/decide/")):
+        is_decision = method == "POST" and path.endswith("/decide/")
+        if path.startswith("/api/") or is_decision or _PAGE_STREAM.fullmatch(path):
             await api(scope, receive, send)
         elif method == "GET" and path in _INBOX:
             await inbox(scope, receive, send)
