@@ -73,6 +73,8 @@ class Request(models.Model):
     round = models.PositiveIntegerField(default=0)
     digest = EncryptedText(default="")
     step_key = models.TextField(default="")
+    # If a tool asks partway through its call, this identifies that call.
+    call_digest = EncryptedText(null=True)
     # Digest of the asking function's source. If that changes after a refusal, the function is not entered
     # again.
     code_digest = models.CharField(max_length=64, default="")

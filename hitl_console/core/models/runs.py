@@ -24,6 +24,22 @@ class Run(models.Model):
     history = ExactJson(default=list, null=True)
     status = models.CharField(max_length=10, choices=RunStatus, default=RunStatus.QUEUED)
 
+    # Keyed digests, by which a customer's runs and a chat's thread are found: see core/runs/customers.py.
+    customer_key = models.CharField(max_length=64, null=True)
+    thread_key = models.CharField(max_length=64, null=True)
+    message_id = EncryptedText(null=True)  # as the chat's client named it
+
+    # For turns that are unfinished at the same time: see core/runs/overlaps.py.
+    overlaps = models.BooleanField(default=False, db_default=False)  # it came while another was unfinished
+    is_followed = models.BooleanField(default=False, db_default=False)  # another came while it was
+    is_behind = models.BooleanField(default=False, db_default=False)  # queued until no earlier one is at work
+    # Set when a worker first takes a turn that overlaps. `beside` has the turns that were unfinished then.
+    # For each, it has the positions of its requests, and whether each still waited.
+    began_at = models.DateTimeField(null=True)
+    beside = ExactJson(null=True)
+    # The attempt whose turn it is to write to the developer's conversation store.
+    storing_attempt = models.PositiveIntegerField(null=True)
+
     input = SafeText()
     context = ExactJson(default=dict)
     output = SafeText(null=True)
@@ -73,11 +89,18 @@ class Run(models.Model):
             models.Index(
                 fields=["lease_expires_at"], condition=Q(lease_expires_at__isnull=False), name="run_leased"
             ),
+            models.Index(fields=["on_behalf_of", "created_at", "id"], name="run_by_customer"),
+            models.Index(
+                fields=["customer_key", "owner"],
+                condition=Q(raw_on_behalf_of__isnull=False),
+                name="run_by_masked_customer",
+            ),
+            models.Index(fields=["thread_key"], condition=Q(thread_key__isnull=False), name="run_by_thread"),
         ]
         constraints = [
             models.UniqueConstraint(
                 fields=["conversation_id"],
-                condition=Q(finished_at=None),
+                condition=Q(finished_at=None, overlaps=False),
                 name="one_active_run_per_conversation",
             ),
             models.CheckConstraint(
@@ -97,19 +120,30 @@ class Run(models.Model):
         return self.status in ACTIVE
 
     @property
+    def has_overlap(self) -> bool:
+        return self.overlaps or self.is_followed
+
+    @property
     def remembered_turns(self) -> Q:
         """Matches the earlier runs that the agent is told of."""
         if self.history is not None:
             return Q(pk__in=self.history)
         return Q(
-            conversation_id=self.conversation_id, status=RunStatus.SUCCEEDED, finished_at__lt=self.created_at
+            ~Q(pk__in=list(self.beside or ())),
+            conversation_id=self.conversation_id,
+            status=RunStatus.SUCCEEDED,
+            created_at__lt=self.created_at,
+            finished_at__lt=self.began_at or self.created_at,
         )
 
     def remembers(self, earlier: "Run") -> bool:
         """The same check as `remembered_turns`, for a loaded run of the same conversation."""
         if self.history is not None:
             return str(earlier.pk) in self.history
-        ended_before = earlier.finished_at is not None and earlier.finished_at < self.created_at
+        if earlier.created_at >= self.created_at or str(earlier.pk) in (self.beside or ()):
+            return False
+        began_at = self.began_at or self.created_at
+        ended_before = earlier.finished_at is not None and earlier.finished_at < began_at
         return earlier.status == RunStatus.SUCCEEDED and ended_before
 
 
