@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from griptape.artifacts import BaseArtifact, ErrorArtifact, InfoArtifact
-from griptape.structures import Structure, Workflow
+from griptape.structures import Structure
 
 from hitl_console.core.evidence import images
 from hitl_console.engine.attempts.host import Host
@@ -17,7 +17,7 @@ from hitl_console.griptape import changes, evidence, observers
 from hitl_console.griptape.agents import defaults
 from hitl_console.griptape.artifacts import ArtifactCodec
 from hitl_console.griptape.memory import conversations, task_memory
-from hitl_console.griptape.models import cut_replies
+from hitl_console.griptape.models import cut_replies, public_turns
 from hitl_console.griptape.patches import hooks
 from hitl_console.griptape.templates import pasted
 
@@ -77,7 +77,7 @@ def run_agent(scope: Scope) -> Finished:
 
 def _outputs_of(structure: Structure) -> list[BaseArtifact]:
     """Griptape returns normally from a failed run, and a Workflow's `output` varies between rebuilds."""
-    last = structure.output_tasks if isinstance(structure, Workflow) else structure.tasks[-1:]
+    last = public_turns.last_tasks(structure)
     for task in structure.tasks if structure.fail_fast else last:
         if isinstance(task.output, ErrorArtifact):
             raise RunFailure(task.output.value or f"A task raised {type(task.output.exception).__name__}.")

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from uuid import UUID
 
-from hitl_console.audit.models import Event
+from hitl_console.audit.models import Event, UnsealedEvent
 from hitl_console.base.errors import invalid_field
 from hitl_console.core.models import Request, Run
 from hitl_console.core.runs import public
@@ -85,7 +85,8 @@ def _match(pattern: re.Pattern[str], run: Run, text: str) -> re.Match[str] | Non
 
 
 def _was_retried(run: Run) -> bool:
-    return Event.objects.filter(run_id=run.pk, kind="run.retried").exists()
+    retries = (each.objects.filter(run_id=run.pk, kind="run.retried") for each in (UnsealedEvent, Event))
+    return any(each.exists() for each in retries)
 
 
 def _question(run: Run, request_id: str) -> Request:

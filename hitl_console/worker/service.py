@@ -29,6 +29,7 @@ from hitl_console.core.models import Agent, Run, WorkerState
 from hitl_console.core.requests import rule_changes
 from hitl_console.core.runs import Claimant, catalogue, markers
 from hitl_console.engine.attempts.attempt import Attempt
+from hitl_console.engine.attempts.relay import relay
 from hitl_console.engine.attempts.room import Room
 from hitl_console.engine.attempts.threads import WorkerThreads
 from hitl_console.griptape.agents.describing import describe
@@ -105,6 +106,7 @@ class WorkerService:
         chores.every(_WATCH_SECONDS, self._exit_when_drained)
         self._held.watch_in_background()
         hints.gather_page_hints()
+        relay.start()
         sealing.seal_in_background(_SEALING_PATIENCE)
         stalls.watch_in_background()
         self._notifier.start()

@@ -10,6 +10,7 @@ from hitl_console.base.secrecy.shapes import Span
 _OPTIONS = r"(?:[^\n;|&]|(?<=\\)\n){0,200}?(?<=\s)"
 _GAP = r"(?:\s|\\n|(?<=\n)[+-]){1,40}+"
 _LOGIN = rf"login{_GAP}\S{{1,100}}+{_GAP}"
+_MACHINE = rf"machine{_GAP}[\w.:-]{{1,100}}+{_GAP}password[ \t]++"
 _LOGINS = ("docker", "podman", "nerdctl", "buildah", "skopeo", "az", "oc", "cf")
 _MYSQL = ("mysql", "mysqldump", "mysqladmin", "mariadb")
 PROGRAMS = {*_LOGINS, *_MYSQL, "curl", "sshpass", "redis-cli", "valkey-cli", "mongosh", "aws", "npm"}
@@ -34,7 +35,7 @@ _BEFORE = [
         ("identified", r"""\bIDENTIFIED\s+(?:WITH \w+ )?BY\s++(?=["'])"""),
         # A .netrc file.
         ("password", rf"(?m)(?:machine{_GAP}[\w.:-]{{1,100}}+|^[+-]?default){_GAP}{_LOGIN}password[ \t]++"),
-        ("machine", rf"machine{_GAP}[\w.:-]{{1,100}}+{_GAP}password[ \t]++(?=\S{{1,200}}+{_GAP}login\s)"),
+        ("machine", rf"{_MACHINE}(?=\S{{1,200}}+{_GAP}login\s)"),
     )
 ]
 _QUOTE = re.compile(r"""\\?["']""")
@@ -63,3 +64,14 @@ def spans(text: str, quotes: Quotes, *, is_output: bool) -> Iterator[Span]:
                 read_to = password.end()
                 if shapes.may_be_masked(password[0]):
                     yield password.span()
+
+
+def unfinished(text: str) -> Iterator[int]:
+    """Where a password starts that more text could change."""
+    lowered = text.lower()
+    for hint, before in _BEFORE:
+        for found in before.finditer(text) if hint in lowered else ():
+            if found.lastgroup or shapes.is_open(text, found.end()):
+                yield found.end()
+    # This one is known only by what follows it.
+    yield from (found.end() for found in re.finditer(_MACHINE, text))

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from functools import cache
 
+import regex
 from django.utils.module_loading import import_string
 
 from hitl_console.base.secrecy import shapes
@@ -68,6 +69,24 @@ def spans(text: str, *, is_output: bool = False) -> Iterator[Span]:
         for block in _KEY_BLOCK.finditer(text):
             lines = _KEY_LINE.finditer(text, *block.span(1))
             yield from (line.span(1) for line in lines if shapes.is_base64(line[1]))
+
+
+def unfinished(text: str) -> Iterator[int]:
+    """Where a URL or a private key starts that has not ended."""
+    if "://" in text and not text[-1].isspace() and "://" in (word := text.rsplit(maxsplit=1)[-1]):
+        yield len(text) - len(word)
+    for block in _KEY_BLOCK.finditer(text) if "PRIVATE KEY" in text else ():
+        if block.end(1) == len(text):
+            yield block.start(1)
+
+
+def could_start_token(word: str) -> bool:
+    return bool(_token_starts().match(word, partial=True))
+
+
+@cache
+def _token_starts() -> regex.Pattern[str]:
+    return regex.compile(_patterns()["token"].pattern, regex.ASCII)
 
 
 def _tokens(text: str) -> Iterator[Span]:

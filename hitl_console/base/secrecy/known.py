@@ -2,8 +2,10 @@
 
 import math
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import cached_property
 
 from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
 
@@ -15,6 +17,7 @@ SHORTEST_NUMBER = 6
 _GAP = r"[ \u00a0\u2007\u2009\u202f\u2010-\u2015-]"
 _GROUPED = re.compile(rf"(?<![0-9A-Z])[0-9A-Z]++(?:{_GAP}{{1,3}}+[0-9A-Z]++)++")
 _NUMBER = re.compile(rf"\+?[0-9A-Z]++(?:{_GAP}{{1,3}}+[0-9A-Z]++)*+")
+_NUMBER_BACKWARDS = re.compile(rf"(?:{_GAP}{{,3}}+[0-9A-Z]++)++")
 _NOT_DIGIT = re.compile("[^0-9A-Z]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -24,7 +27,7 @@ class KnownValues:
 
     def __init__(self, values: Collection[str]) -> None:
         self._values = values
-        numbers = set(filter(None, map(_number_in, values)))
+        self._digits = numbers = set(filter(None, map(_number_in, values)))
         self._shortest = min(map(len, {*values, *numbers}), default=math.inf)
         self._texts, self._numbers = _automata({*values, *numbers}), _automata(numbers)
 
@@ -46,6 +49,30 @@ class KnownValues:
             if found := list(_search(self._numbers, _NOT_DIGIT.sub("", number[0]))):
                 places = [at for at in range(*number.span()) if text[at].isalnum()]
                 yield from ((places[start], places[end - 1] + 1) for start, end in found)
+
+    def unfinished(self, text: str) -> Iterator[int]:
+        """Where a value may have begun that the text has yet to finish."""
+        if (length := self._begun_at_end(_encodable(text))) > 0:
+            yield len(text) - length
+        if self._numbers and (number := _NUMBER_BACKWARDS.match(text[::-1])):
+            digits = _NOT_DIGIT.sub("", number[0])[::-1]
+            if self._begun_at_end(digits) or any(_search(self._numbers, digits)):
+                yield len(text) - number.end()
+
+    def _begun_at_end(self, text: str) -> int:
+        """The length of the longest ending that some value starts with."""
+        values, firsts, longest = self._starts
+        for start in range(max(len(text) - longest, 0), len(text)):
+            if text[start] in firsts:
+                at = bisect_left(values, ending := text[start:])
+                if at < len(values) and values[at].startswith(ending):
+                    return len(ending)
+        return 0
+
+    @cached_property
+    def _starts(self) -> tuple[list[str], set[str], int]:
+        values = sorted(map(_encodable, {*self._values, *self._digits}))
+        return values, {value[:1] for value in values}, max(map(len, values), default=0)
 
 
 def _number_in(text: str) -> str:

@@ -40,6 +40,7 @@ _NAMED = re.compile(
 )
 _SCHEME = re.compile(r"(?:bearer|basic|token|bot|api-?key|negotiate) +", re.IGNORECASE)
 _BEARER = re.compile(r"Bearer +([\w.~+/=-]{8,}+)")
+_BEFORE_TOKEN = re.compile("Bearer +")
 _TO_ITS_END = re.compile(r"""[^\s"'/]{8,200}+(?=["'\r\n]|\Z)""")
 _VALUE = re.compile(f"[{shapes.CHARACTERS}]+")
 _QUOTED_VALUE = re.compile(f"[,{shapes.CHARACTERS}]+")
@@ -108,6 +109,17 @@ def spans(text: str, *, is_output: bool = False) -> Iterator[Span]:
     yield from commands.spans(text, quotes, is_output=is_output)
     if is_output and _has_hint(text):
         yield from _named_words(text)
+
+
+def unfinished(text: str) -> Iterator[int]:
+    """Where a value starts, after a secret's name, that more text could change."""
+    for found in _NAMED.finditer(text) if _has_hint(text) else ():
+        name = found["name"][-_LONGEST_NAME:]
+        is_named = name.lower() in _IN_QUERY or holds(name) is not Holds.NOTHING
+        scheme = _SCHEME.match(text, found.end())
+        if is_named and (found["quote"] or shapes.is_open(text, (scheme or found).end())):
+            yield found.end("name")
+    yield from (found.end() for found in _BEFORE_TOKEN.finditer(text) if shapes.is_open(text, found.end()))
 
 
 def _has_hint(text: str) -> bool:

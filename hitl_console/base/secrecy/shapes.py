@@ -23,6 +23,7 @@ _REFERENCE = re.compile(
 )
 # An escaped line break ends a word too, and so does the end of a tag or of a string in JSON.
 _OUTPUT_WORD = re.compile(r"""(?:(?!\\[nrt]|</|["'][,:)\]}]|,["'])\S)*+""")
+_OPEN_VALUE = re.compile(r"""\\?["']|\S*+\Z""")
 _JSON_WEB_TOKEN = re.compile(r"(?:eyJ[\w-]{9,}+\.){2}[\w-]+")
 
 
@@ -67,6 +68,11 @@ def end_of_word(text: str, start: int) -> int:
     word = _OUTPUT_WORD.match(text, start)
     closers = ".,:;)]\"'\\" + "}" * (not text.startswith(("{", "${"), start))
     return start + len(word[0].rstrip(closers)) if word else start
+
+
+def is_open(text: str, start: int) -> bool:
+    """Whether the value that starts here may go on. Any later quote can change how earlier ones pair."""
+    return bool(_OPEN_VALUE.match(text, start))
 
 
 def is_in_path_or_host(text: str, start: int, end: int) -> bool:

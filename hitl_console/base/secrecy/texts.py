@@ -59,11 +59,7 @@ class Secrets:
         return replace(self, is_output=True)
 
     def mask(self, text: str, lead: str = "") -> str:
-        pieces, at = [], 0
-        for start, end in self.spans(text, lead):
-            pieces.append(text[at:start])
-            at = end
-        return MASK.join([*pieces, text[at:]]) if pieces else text
+        return with_masks(text, self.spans(text, lead))
 
     def spans(self, text: str, lead: str = "") -> list[Span]:
         """In order, and apart. `lead` is what would stand before the text if it were written out."""
@@ -84,6 +80,13 @@ class Secrets:
             return text
         spans = self.spans(text[: length + max(_LOOK_AHEAD, self._longest)], lead)
         return text[: next((start for start, end in spans if start < length <= end), length)]
+
+    def unfinished(self, text: str) -> Iterator[int]:
+        """Where one of these values may have begun, and not yet ended."""
+        for values in (self._redacted, self._own, self._echoes):
+            yield from values.unfinished(text)
+        # A mark says nothing of how its value starts.
+        yield from (max(len(text) - variables.length_of(mark) + 1, 0) for mark in self._foreign_marks)
 
     def _echo_spans(self, text: str) -> Iterator[Span]:
         for start, end in self._echoes.spans(text):
@@ -119,6 +122,14 @@ class Secrets:
     @cached_property
     def _foreign_marks(self) -> frozenset[str]:
         return self.marks - variables.own_marks()
+
+
+def with_masks(text: str, spans: Iterable[Span]) -> str:
+    pieces, at = [], 0
+    for start, end in spans:
+        pieces.append(text[at:start])
+        at = end
+    return MASK.join([*pieces, text[at:]]) if pieces else text
 
 
 def credential_spans(text: str, lead: str = "", *, is_output: bool = False) -> list[Span]:

@@ -47,6 +47,10 @@ def marked_spans(text: str, marks: Collection[str]) -> Iterator[Span]:
             at = text.find(ending, at + 1)
 
 
+def length_of(mark: str) -> int:
+    return int(mark.partition(":")[0])
+
+
 def _mark(value: str) -> str:
     """The last characters say where to look, and the digest says whether the value is there."""
     return f"{len(value)}:{_digest(value)}:{value[-_MARKED_END:]}"

@@ -3,11 +3,16 @@
 Each has all the text so far. So one that is lost or repeated changes nothing, and a reader can join late.
 """
 
+from dataclasses import replace
 from uuid import UUID
 
 from pydantic import BaseModel, ValidationError
 
 from hitl_console.base import encryption
+from hitl_console.base.secrecy import Secrets, unfinished
+from hitl_console.base.values import storable
+from hitl_console.core import run_secrets
+from hitl_console.core.runs import public
 
 
 class Partial(BaseModel, frozen=True, extra="forbid"):
@@ -35,3 +40,12 @@ def unseal(sealed: str) -> Partial | None:
     except (ValidationError, ValueError, encryption.Unreadable):
         pass
     return None
+
+
+def public_part(text: str, secrets: Secrets) -> str:
+    """As much of an unfinished message as will start its stored copy."""
+    # The stored copy also masks where a message repeats a credential of its own.
+    if echoes := run_secrets.echoes_in_result(text):
+        echoes &= run_secrets.echoes_in_result(text[: unfinished.settled_length(secrets, text)])
+        secrets = replace(secrets, echoes=secrets.echoes | echoes)
+    return public.without_reasoning(storable(unfinished.mask_settled(secrets, text)), is_whole=False)

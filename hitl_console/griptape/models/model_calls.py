@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from griptape.drivers.prompt import BasePromptDriver
 from griptape.tasks import ActionsSubtask
 
 from hitl_console.core import masking
-from hitl_console.core.runs import journal
+from hitl_console.core.runs import journal, public
 from hitl_console.engine import steps, waits
 from hitl_console.engine.attempts import places
 from hitl_console.engine.attempts.scopes import Scope
@@ -20,7 +21,7 @@ from hitl_console.engine.exceptions import ModelOutage
 from hitl_console.engine.gates.declarations import gate_of
 from hitl_console.griptape import structures
 from hitl_console.griptape.activities import tools_of
-from hitl_console.griptape.models import cut_replies, model_stops
+from hitl_console.griptape.models import cut_replies, model_stops, public_turns
 from hitl_console.griptape.models.model_failures import failure_of_error, failure_of_reply
 from hitl_console.griptape.templates import pasted
 
@@ -47,7 +48,9 @@ def run_model(
         stand_in = attempt.host.model
         asked = (stand_in, partial(stand_in.run, prompt)) if stand_in else (driver, invoke)
         has_tools = bool(tools_of(outer.subject) or getattr(prompt, "tools", None))
-        reply, is_cut = waits.through_outages(scope, partial(_ask, *asked, has_tools=has_tools))
+        is_public = public_turns.is_public(outer, driver, prompt)
+        with public_turns.relayed(outer, driver) if is_public else nullcontext():
+            reply, is_cut = waits.through_outages(scope, partial(_ask, *asked, has_tools=has_tools))
         attempt.model_answered = True
         attempt.learn_secrets(set(_secrets_in(reply, outer.subject)))
         attempt.learn_credentials([args for *_, args in _calls_in(reply)])
@@ -60,6 +63,8 @@ def run_model(
             "input_tokens": reply.usage.input_tokens,
             "output_tokens": reply.usage.output_tokens,
         }
+        if is_public and (remark := public_turns.remark_in(reply)):
+            step.shown[public.REMARK] = remark
         cut_replies.note(outer, step, is_cut=is_cut)
         attempt.store_result(journal.record, step)
         pasted.hand([step.value, reply.to_text()])

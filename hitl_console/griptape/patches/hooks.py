@@ -46,7 +46,7 @@ from hitl_console.griptape import observers, structures, turns
 from hitl_console.griptape.activities import with_defaults
 from hitl_console.griptape.agents import defaults
 from hitl_console.griptape.memory import conversations, task_memory
-from hitl_console.griptape.models import model_calls, model_stops
+from hitl_console.griptape.models import model_calls, model_stops, public_turns
 from hitl_console.griptape.patches import instances, threads
 from hitl_console.griptape.templates import pasted, rendering
 
@@ -73,6 +73,8 @@ def apply() -> None:
     _hook(ActionsSubtask, "attach_to", _name_turn)
     _hook(OutputSchemaValidationSubtask, "attach_to", turns.check_output)
     _hook(BasePromptDriver, "run", _model)
+    # Griptape does not say whose words a chunk has, nor when a new try begins.
+    wrap_function_wrapper(BasePromptDriver, "_BasePromptDriver__process_stream", public_turns.read_stream)
     _hook(TaskMemory, "store_artifact", task_memory.store)
     _hook(BaseConversationMemory, "add_to_prompt_stack", _prune_offline)
     _hook(BaseConversationMemory, "add_run", conversations.add_turn)

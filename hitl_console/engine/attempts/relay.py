@@ -1,0 +1,110 @@
+"""Sends on what models are writing, from a thread of its own, so that no model waits for masking or Redis."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+
+from hitl_console import hints
+from hitl_console.base.secrecy import Secrets
+from hitl_console.core.locks import Lease
+from hitl_console.core.runs import partials
+
+logger = logging.getLogger(__name__)
+
+_SHORTEST_PAUSE_SECONDS = 0.05
+# Each partial has all the text so far, so a long message is sent less often.
+_CHARACTERS_PER_SECOND = 20_000
+# The most of this thread's time that goes to messages that have begun. Their models need the rest.
+_BUSIEST = 0.2
+# An unchanged text is sent again after this long, for a reader who has just joined.
+_REPEAT_SECONDS = 1
+
+
+@dataclass(eq=False)
+class Writing:
+    lease: Lease
+    number: int
+    secrets: Secrets
+    # Gives the text so far, unmasked.
+    read: Callable[[], str]
+    sent: str = ""
+    sent_at: float = -math.inf
+    has_grown: bool = field(default=False, init=False)
+
+
+class Relay:
+    def __init__(self) -> None:
+        self._writings: set[Writing] = set()
+        self._has_work = threading.Event()
+        self._sequence = count()
+        self._seconds_each = 0.0
+        self.is_running = False
+
+    def start(self) -> None:
+        self.is_running = True
+        threading.Thread(target=self._run, name="replies", daemon=True).start()
+
+    @contextmanager
+    def relaying(self, writing: Writing) -> Iterator[Callable[[], None]]:
+        """Gives the function to call when the text has changed."""
+
+        def note_change() -> None:
+            had_grown, writing.has_grown = writing.has_grown, True
+            if not had_grown:
+                self._has_work.set()
+
+        self._writings.add(writing)
+        try:
+            yield note_change
+        finally:
+            self._writings.remove(writing)
+
+    def _due_at(self, writing: Writing) -> float:
+        """A message's first words are due before all else."""
+        if not writing.sent:
+            return -math.inf if writing.has_grown else math.inf
+        pause = max(
+            _SHORTEST_PAUSE_SECONDS if writing.has_grown else _REPEAT_SECONDS,
+            len(writing.sent) / _CHARACTERS_PER_SECOND,
+            len(self._writings) * self._seconds_each / _BUSIEST,
+        )
+        return writing.sent_at + pause
+
+    def _run(self) -> None:
+        while True:
+            self._has_work.clear()
+            writing = min(self._writings.copy(), key=self._due_at, default=None)
+            wait = self._due_at(writing) - time.monotonic() if writing else math.inf
+            if writing is None or wait > 0:
+                self._has_work.wait(None if wait == math.inf else wait)
+                continue
+            began = time.thread_time()
+            try:
+                self._send(writing)
+            except Exception as error:
+                logger.warning(
+                    "Part of a reply was not sent (%s). It will arrive whole.", type(error).__name__
+                )
+            self._seconds_each += (time.thread_time() - began - self._seconds_each) / 10
+
+    def _send(self, writing: Writing) -> None:
+        has_grown, writing.has_grown, writing.sent_at = writing.has_grown, False, time.monotonic()
+        if has_grown:
+            writing.sent = partials.public_part(writing.read(), writing.secrets)
+        if writing.sent:
+            partial = partials.Partial(
+                run_id=writing.lease.run_id,
+                attempt=writing.lease.attempt,
+                sequence=next(self._sequence),
+                number=writing.number,
+                text=writing.sent,
+            )
+            hints.reply_grew(partial.run_id, partial.seal())
+
+
+relay = Relay()
