@@ -167,6 +167,7 @@ API = [
     ("GET /api/v1/runs", SIGNED_IN),
     ("POST /api/v1/runs", REQUESTERS, NEW_RUN),
     ("GET /api/v1/runs/{run}", READERS),
+    ("GET /api/v1/runs/{run}/events", READERS),
     ("POST /api/v1/runs/{run}/cancel", CONTROLLERS),
     ("POST /api/v1/runs/{ended}/retry", CONTROLLERS),
     ("GET /api/v1/requests", SIGNED_IN),

@@ -37,7 +37,7 @@ class Events:
         if not self._at.has_reply:
             yield from self._messages(state, partial)
         yield from self._tell_waiting(state)
-        questions = digest_of(str([each.id for each in state.questions]))
+        questions = digest_of(str([(each.id, each.errors) for each in state.questions]))
         if state.reply is not None:
             yield self._finish(ag_ui.RunFinishedSuccessOutcome(), is_cut_short=state.is_cut_short)
         elif state.has_ended:
@@ -137,4 +137,5 @@ def _interrupt(question: Question) -> ag_ui.Interrupt:
         message=question.text,
         response_schema=question.schema,
         expires_at=question.expires_at.isoformat() if question.expires_at else None,
+        metadata={"errors": question.errors} if question.errors else None,
     )

@@ -102,17 +102,18 @@ class Feed:
                 if time.monotonic() >= sweep_at:
                     sweep_at, run_ids = time.monotonic() + _SWEEP_SECONDS, set(self._readers)
                     await self._doubt_dead_tokens()
-                if run_ids:
-                    self._hand_out(await in_thread(public.read, list(map(UUID, run_ids))))
+                await self._refresh(run_ids)
             except Exception as error:
                 logger.warning("Streams could not read the database (%r).", error)
 
-    def _hand_out(self, states: dict[UUID, public.State]) -> None:
-        for run_id, state in states.items():
-            for reader in self._readers.get(str(run_id), ()):
-                if state != reader.state:
+    async def _refresh(self, run_ids: Collection[str]) -> None:
+        # Not those who join during the read. One that has just answered a question would be asked it again.
+        if readers := [reader for run_id in run_ids for reader in self._readers.get(run_id, ())]:
+            states = await in_thread(public.read, {reader.run_id for reader in readers})
+            for reader in readers:
+                if states[reader.run_id] != reader.state:
                     reader.doubt()
-                reader.state = state
+                reader.state = states[reader.run_id]
 
     async def _doubt_dead_tokens(self) -> None:
         if readers := [reader for reader in self._all() if reader.actor.token_id]:

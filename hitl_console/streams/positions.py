@@ -31,7 +31,7 @@ class Position:
     digest: str = ""
     has_reply: bool = False
     waits_for_staff: bool | None = None
-    # A digest of the ids of the questions that it was last asked.
+    # A digest of the questions that it was last asked.
     questions: str = ""
 
     @property

@@ -48,6 +48,8 @@ def test_schemathesis_finds_no_failure_and_no_undocumented_reply(engine, web, ca
         *(Path(sys.executable).with_name("schemathesis"), "run", f"{web.url}/api/v1/openapi.json"),
         *("--header", f"Authorization: Bearer {admin.token}", "--checks", CHECKS, "--no-color"),
         *("--seed", "1", "--max-examples", "20", "--phases", "examples,fuzzing", "--no-shrink"),
+        # With no worker, a stream never ends.
+        *("--exclude-operation-id", "stream_run"),
     ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     print(done.stdout)

@@ -6,13 +6,15 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
 from hitl_console.accounts.actors import Actor
 from hitl_console.api.asgi.long_polls import keep_waiting
+from hitl_console.api.common import streams
 from hitl_console.api.common.auth import ApiRequest
+from hitl_console.api.common.customers import OnBehalfOf, customer_in
 from hitl_console.api.common.idempotency import IdempotencyKey, create_idempotently
 from hitl_console.api.common.inputs import Input, Wait, example
 from hitl_console.api.common.outputs import serialize
@@ -24,6 +26,7 @@ from hitl_console.base.values import clean_name, normalized
 from hitl_console.core import access, models, overdue, runs, shared_runs
 from hitl_console.core.models import RunStatus
 from hitl_console.core.requests import deadlines
+from hitl_console.core.runs import customers
 
 router = Router(tags=["Runs"])
 
@@ -100,6 +103,17 @@ def get_run(request: ApiRequest, run_id: UUID, wait: Wait = 0) -> Run:
     if row.is_active and not (run.status == RunStatus.WAITING and run.pending_requests):
         keep_waiting(request, wait)
     return run
+
+
+@router.get("/runs/{run_id}/events", openapi_extra=streams.DOCUMENTED)
+def stream_run(
+    request: ApiRequest, run_id: UUID, header: OnBehalfOf = None, after: streams.LastEventId = None
+) -> HttpResponseBase:
+    """What the run says to its customer, until it ends or asks them. For another customer's run, 404."""
+    customer = customer_in(header)
+    run = customers.get_streamed_run(request.auth, run_id, customer)
+    ids = {"thread_id": str(run.conversation_id), "run_id": str(run.pk)}
+    return streams.stream_to_token(request, run, customer, after=after or "", **ids)
 
 
 @router.post("/runs/{run_id}/cancel", response=Run)

@@ -8,13 +8,13 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Count, Q, QuerySet, TextField
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
-from hitl_console.base import sql
+from hitl_console.base import clock, sql
 from hitl_console.base.secrecy import Secrets
 from hitl_console.core import run_secrets
-from hitl_console.core.models import Request, RequestStatus, Run, RunStatus, Step
+from hitl_console.core.models import Proposal, ProposalStatus, Request, RequestStatus, Run, RunStatus, Step
 
 # In a step's `shown`: what the model said to the requester before it called a tool.
 REMARK = "remark"
@@ -28,6 +28,8 @@ class Question:
     text: str
     schema: dict[str, Any] | None
     expires_at: datetime | None
+    # Why the form refused the requester's last answer, by field.
+    errors: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,11 @@ def read(run_ids: Collection[UUID]) -> dict[UUID, State]:
         remarks[run_id].append(shown[REMARK])
     requests = Request.objects.filter(run__in=run_ids)
     pending, for_staff = Q(status=RequestStatus.PENDING), Q(for_requester=False, automatic=False)
-    asked = requests.filter(pending, for_requester=True).order_by("created_at", "pk")
-    for each in asked.only("run", "status", "summary", "schema", "expires_at", "has_proposals"):
-        if not (each.is_being_checked or each.is_overdue):
-            questions[each.run_id].append(Question(each.pk, each.summary, each.schema, each.expires_at))
+    for each in _open_questions(requests.filter(pending, for_requester=True)):
+        errors = next((one.raw_errors for one in each.proposals if one.user_id == each.owner_id), None)
+        questions[each.run_id].append(
+            Question(each.pk, each.summary, each.schema, each.expires_at, errors or {})
+        )
     counted = requests.values_list("run").annotate(
         total=Count("pk"), staff=Count("pk", filter=for_staff), open=Count("pk", filter=for_staff & pending)
     )
@@ -95,6 +98,16 @@ def without_reasoning(text: str, *, is_whole: bool = True) -> str:
         return without_reasoning(text[found.end() :], is_whole=is_whole)
     may_start = not is_whole and any(start.startswith(text.lstrip()) for start in _REASONING_STARTS)
     return "" if may_start else text
+
+
+def _open_questions(pending: QuerySet[Request]) -> QuerySet[Request]:
+    # In the same query, or an answer that is accepted in between would leave its question looking open.
+    is_being_checked = Exists(Proposal.objects.filter(request=OuterRef("pk"), status=ProposalStatus.WAITING))
+    return (
+        pending.exclude(is_being_checked | Q(expires_at__lte=clock.now()))
+        .only("run", "owner", "summary", "schema", "expires_at", "has_proposals")
+        .order_by("created_at", "pk")
+    )
 
 
 def _with_remarks(run_ids: Collection[UUID | None]) -> QuerySet[Step]:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 
 from hitl_console import hints
@@ -16,6 +16,8 @@ from hitl_console.core.runs import partials
 
 logger = logging.getLogger(__name__)
 
+# A text that has grown this often with nothing to show, such as reasoning, waits its turn like the others.
+_EAGER_READS = 10
 _SHORTEST_PAUSE_SECONDS = 0.05
 # Each partial has all the text so far, so a long message is sent less often.
 _CHARACTERS_PER_SECOND = 20_000
@@ -34,7 +36,9 @@ class Writing:
     read: Callable[[], str]
     sent: str = ""
     sent_at: float = -math.inf
-    has_grown: bool = field(default=False, init=False)
+    has_grown: bool = False
+    reads: int = 0
+    length: int = 0
 
 
 class Relay:
@@ -66,11 +70,11 @@ class Relay:
 
     def _due_at(self, writing: Writing) -> float:
         """A message's first words are due before all else."""
-        if not writing.sent:
+        if not writing.sent and writing.reads < _EAGER_READS:
             return -math.inf if writing.has_grown else math.inf
         pause = max(
             _SHORTEST_PAUSE_SECONDS if writing.has_grown else _REPEAT_SECONDS,
-            len(writing.sent) / _CHARACTERS_PER_SECOND,
+            writing.length / _CHARACTERS_PER_SECOND,
             len(self._writings) * self._seconds_each / _BUSIEST,
         )
         return writing.sent_at + pause
@@ -87,15 +91,15 @@ class Relay:
             try:
                 self._send(writing)
             except Exception as error:
-                logger.warning(
-                    "Part of a reply was not sent (%s). It will arrive whole.", type(error).__name__
-                )
+                logger.warning("A reply will arrive whole, as a part failed (%s).", type(error).__name__)
             self._seconds_each += (time.thread_time() - began - self._seconds_each) / 10
 
     def _send(self, writing: Writing) -> None:
         has_grown, writing.has_grown, writing.sent_at = writing.has_grown, False, time.monotonic()
         if has_grown:
-            writing.sent = partials.public_part(writing.read(), writing.secrets)
+            text = writing.read()
+            writing.reads, writing.length = writing.reads + bool(text), len(text)
+            writing.sent = partials.public_part(text, writing.secrets)
         if writing.sent:
             partial = partials.Partial(
                 run_id=writing.lease.run_id,

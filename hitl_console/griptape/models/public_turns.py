@@ -142,9 +142,9 @@ def relayed(asker: Scope, driver: BasePromptDriver) -> Iterator[None]:
     attempt = asker.attempt
     heard = _Heard(driver, is_react=bool(asker.subject.tools) and not driver.use_native_tools)
     number, secrets = attempt.store(public.next_message, attempt.run.pk)
-    with relay.relaying(Writing(attempt.lease, number, secrets, heard.text)) as heard.note_change:
-        with setting(_heard, heard):
-            yield
+    writing = Writing(attempt.lease, number, secrets, heard.text)
+    with relay.relaying(writing) as heard.note_change, setting(_heard, heard):
+        yield
 
 
 def read_stream(original: Any, driver: BasePromptDriver, args: Any, kwargs: Any) -> Message:
