@@ -1,6 +1,6 @@
 """Wake-ups through Redis.
 
-A hint carries ids, never a decision, and is sent after commit. Whoever gets one reads the database, and
+A hint names rows, never a decision, and is sent after commit. Whoever gets one reads the database, and
 whoever misses one reads it a little later, so a forged, lost or repeated hint can only delay.
 """
 

@@ -58,9 +58,8 @@ def read(run_ids: Collection[UUID]) -> dict[UUID, State]:
     requests = Request.objects.filter(run__in=run_ids)
     pending, for_staff = Q(status=RequestStatus.PENDING), Q(for_requester=False, automatic=False)
     for each in _open_questions(requests.filter(pending, for_requester=True)):
-        errors = next((one.raw_errors for one in each.proposals if one.user_id == each.owner_id), None)
         questions[each.run_id].append(
-            Question(each.pk, each.summary, each.schema, each.expires_at, errors or {})
+            Question(each.pk, each.summary, each.schema, each.expires_at, _errors_of(each))
         )
     counted = requests.values_list("run").annotate(
         total=Count("pk"), staff=Count("pk", filter=for_staff), open=Count("pk", filter=for_staff & pending)
@@ -108,6 +107,12 @@ def _open_questions(pending: QuerySet[Request]) -> QuerySet[Request]:
         .only("run", "owner", "summary", "schema", "expires_at", "has_proposals")
         .order_by("created_at", "pk")
     )
+
+
+def _errors_of(question: Request) -> dict[str, str]:
+    errors = next((each.raw_errors for each in question.proposals if each.user_id == question.owner_id), None)
+    # One about no field may be any exception of the developer's code.
+    return {name: text if name else "This answer was not accepted." for name, text in (errors or {}).items()}
 
 
 def _with_remarks(run_ids: Collection[UUID | None]) -> QuerySet[Step]:
