@@ -16,7 +16,7 @@ from hitl_console.testing import ScriptedPromptDriver
 @define
 class Talker(ScriptedPromptDriver):
     def try_stream(self, prompt_stack):
-        """The context's `tries` each list tokens. None is an outage, and [name] waits for `ledger.release`."""
+        """Each of `tries` lists tokens. None is an outage, and [name] waits for `ledger.release`."""
         run, ledger = current_run(), os.environ["HITL_TEST_LEDGER"]
         tried = Path(f"{ledger}.{run.id}")
         with tried.open("a") as file:

@@ -1,6 +1,7 @@
 """With real processes. Those take seconds to start, so the test is several checks of the same ones."""
 
-from contextlib import ExitStack, contextmanager
+import asyncio
+from contextlib import ExitStack, aclosing, contextmanager
 from pathlib import Path
 
 import httpx
@@ -12,6 +13,8 @@ from hitl_console.accounts.actors import SHELL
 from hitl_console.accounts.models import Token
 from hitl_console.core import runs
 from hitl_console.core.runs.partials import Partial
+from hitl_console.streams import positions, responses
+from hitl_console.streams.events import Events
 from tests.streams.chat import Chat, parse
 from tests.support import ledger
 from tests.support.waiting import wait_until
@@ -117,3 +120,19 @@ def without_redis_the_reply_comes_whole(customer):
     with customer.listening(waiting, Chat()) as until:
         tokens.revoke_token(actor=SHELL, token_id=Token.objects.get(revoked_at=None).pk)
         assert until().end["code"] == "access_ended"
+
+
+@pytest.mark.databases("sqlite")
+def test_a_silent_stream_is_kept_alive(engine, cast, monkeypatch):
+    monkeypatch.setattr(responses, "_KEEP_ALIVE_SECONDS", 0.01)
+    run = engine.start()
+    events = Events(positions.find(run, "", None), thread_id="t", run_id="r")
+    stream = responses._follow(run, cast.actor("rita"), events, lambda: None)
+
+    async def after_the_wait_began():
+        async with aclosing(stream):
+            while "waiting_for_person" not in await anext(stream):
+                pass
+            return [await anext(stream) for _ in range(2)]
+
+    assert asyncio.run(after_the_wait_began()) == [": keep-alive\n\n"] * 2

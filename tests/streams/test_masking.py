@@ -29,7 +29,7 @@ HIDDEN = [
     "123456789:" + "Ab1" * 11 + "xy",
     *("postgres://app:@@@db/shop", "https://x.example/?key=@@&a=1", "https://me:ü@@@x.example"),
     "https://hooks.slack.com/services/T0001/B0001/abcDEF123",
-    "-----BEGIN RSA PRIVATE KEY-----\nMIIEowIBAAKCAQEAabc1\nxYzAbCdEfGhIjKlMn0p2\n-----END RSA PRIVATE KEY-----",
+    "-----BEGIN PRIVATE KEY-----\nMIIEowIBAAKCAQEAabc1\nxYzAbCdEfGhIjKlMn0p2\n-----END PRIVATE KEY-----",
     *("password: @@", "password:  @@", 'password = "two @@ words"', "API_KEY=@@", "--password @@"),
     *('{"api_key": "@@"}', "\npassword: swordfish\n", "<password>@@</password>", "secret_key='a @@\nb'"),
     *("Authorization: Bearer @@", "Authorization: Basic Abcdefgh", "Bearer  @@", "token: Token @@"),

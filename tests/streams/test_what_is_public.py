@@ -219,9 +219,7 @@ class Order(BaseModel):
 
 @on_sqlite
 def test_a_refused_answer_is_asked_again_with_no_internal_words(engine, cast, read):
-    question = engine.request(
-        engine.start_agent(calling(lambda: ask("Which?", schema=Order, to="requester")))
-    )
+    question = engine.request(engine.start_agent(calling(lambda: ask("Which?", form=Order))))
     for number, errors in [
         ("1", {"number": "No such order."}),
         ("crash", {"": "This answer was not accepted."}),

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -48,8 +47,7 @@ def run_model(
         stand_in = attempt.host.model
         asked = (stand_in, partial(stand_in.run, prompt)) if stand_in else (driver, invoke)
         has_tools = bool(tools_of(outer.subject) or getattr(prompt, "tools", None))
-        is_public = public_turns.is_public(outer, driver, prompt)
-        with public_turns.relayed(outer, driver) if is_public else nullcontext():
+        with public_turns.relayed(outer, driver, prompt):
             reply, is_cut = waits.through_outages(scope, partial(_ask, *asked, has_tools=has_tools))
         attempt.model_answered = True
         attempt.learn_secrets(set(_secrets_in(reply, outer.subject)))
@@ -63,7 +61,7 @@ def run_model(
             "input_tokens": reply.usage.input_tokens,
             "output_tokens": reply.usage.output_tokens,
         }
-        if is_public and (remark := public_turns.remark_in(reply)):
+        if (remark := public_turns.remark_in(reply)) and public_turns.is_public(outer, driver, prompt):
             step.shown[public.REMARK] = remark
         cut_replies.note(outer, step, is_cut=is_cut)
         attempt.store_result(journal.record, step)

@@ -134,9 +134,9 @@ _heard: ContextVar[_Heard | None] = ContextVar("hitl_heard", default=None)
 
 
 @contextmanager
-def relayed(asker: Scope, driver: BasePromptDriver) -> Iterator[None]:
+def relayed(asker: Scope, driver: BasePromptDriver, prompt: object) -> Iterator[None]:
     """Pass on the words of a public turn, if its driver streams."""
-    if not (driver.stream and relay.is_running):
+    if not (driver.stream and relay.is_running and is_public(asker, driver, prompt)):
         yield
         return
     attempt = asker.attempt
