@@ -65,33 +65,37 @@ class Events:
 
     def _write(self, text: str) -> Iterator[str]:
         if not self._at.leads_to(text):
-            yield from self._withdraw()
+            yield from self._withdraw(has_successor=bool(text))
         if delta := text[self._at.length :]:
-            yield from self._enter_message()
+            yield from self._enter_message(self._at)
             self._at = self._at.having(text)
             yield self._say(ag_ui.TextMessageContentEvent(message_id=self._at.message_id, delta=delta))
 
     def _write_whole(self, text: str, *, is_reply: bool = False) -> Iterator[str]:
         yield from self._write(text)
         if text:
-            yield from self._enter_message()
+            yield from self._enter_message(self._at)
         end = ag_ui.TextMessageEndEvent(message_id=self._at.message_id)
         self._at = replace(self._at.having(""), number=self._at.number + 1, has_reply=is_reply)
         if text:
             self._is_in_message = False
             yield self._say(end)
 
-    def _withdraw(self) -> Iterator[str]:
+    def _withdraw(self, *, has_successor: bool = False) -> Iterator[str]:
         """AG-UI cannot take text back, but an activity replaces the message that has its id."""
         if self._at.length:
             yield from self._leave_message()
-            message_id, self._at = self._at.message_id, self._at.revised()
+            revised = self._at.revised()
+            if has_successor:
+                # First, so that a client which is cut off here has one of the two among its messages.
+                yield from self._enter_message(revised)
+            message_id, self._at = self._at.message_id, revised
             yield self._activity(message_id, _WITHDRAWN)
 
-    def _enter_message(self) -> Iterator[str]:
+    def _enter_message(self, at: Position) -> Iterator[str]:
         if not self._is_in_message:
             self._is_in_message = True
-            yield self._say(ag_ui.TextMessageStartEvent(message_id=self._at.message_id, role="assistant"))
+            yield self._say(ag_ui.TextMessageStartEvent(message_id=at.message_id, role="assistant"))
 
     def _leave_message(self) -> Iterator[str]:
         if self._is_in_message:

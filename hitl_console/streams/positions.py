@@ -53,7 +53,7 @@ class Position:
         return replace(self, length=len(text), digest=digest_of(text) if text else "")
 
     def revised(self) -> "Position":
-        return replace(self.having(""), revision=secrets.token_hex(4))
+        return replace(self.having(""), revision=digest_of(self.message_id)[:8])
 
 
 def digest_of(text: str) -> str:
@@ -68,15 +68,15 @@ def find(run: Run, after: str, seen: Mapping[str, str] | None) -> Position:
             run.pk, int(number), revision, int(length), digest, bool(has_reply), _WAITING[waiting], questions
         )
     start = Position(run.pk, public.remarks_before(_question(run, after)) if after else 0)
-    if seen is not None and not after and run.attempt > 1 and _was_retried(run):
+    if seen is not None and run.attempt > 1 and _was_retried(run):
         # Its failure may have withdrawn a message. A client keeps that id, but does not send it back.
-        start = start.revised()
+        start = replace(start, revision=secrets.token_hex(4))
     copies = [
         Position(run.pk, int(found[1]), found[2] or "").having(text)
         for message_id, text in (seen or {}).items()
         if (found := _match(_MESSAGE_ID, run, message_id))
     ]
-    return max([*reversed(copies), start], key=lambda position: position.number)
+    return max([*copies, start], key=lambda position: (position.number, position.length))
 
 
 def _match(pattern: re.Pattern[str], run: Run, text: str) -> re.Match[str] | None:

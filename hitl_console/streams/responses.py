@@ -51,7 +51,7 @@ def event_stream(
     `after` is an event's id, or the id of an interrupt that was just answered. `seen` has the text of each
     assistant message that the client holds, by id. It only keeps that text from being sent again.
 
-    A message's id is the run's id and its number, and a random part if it may replace another. An event's id
+    A message's id is the run's id and its number, and a third part if it may replace another. An event's id
     is a `Position`. An interrupt's id is its request's. The route must be served by a `PooledHandler`.
     """
     events = Events(positions.find(run, after, seen), thread_id=thread_id, run_id=run_id)
