@@ -38,6 +38,7 @@ NOBODY = set()
 
 APPROVAL, NEW_RUN = {"action": "approve", "version": 1}, {"agent": "puppet", "input": "Hello"}
 BULK = {"action": "approve", "id": "{request}", "version-{request}": 1}
+CHAT = {"threadId": "t", "runId": "r", "messages": [{"id": "m", "role": "user", "content": "Hello"}]}
 RULE = {"name": "r", "effect": "deny"}
 
 PAGES = [
@@ -184,6 +185,7 @@ API = [
     ("POST /api/v1/requests/{started}/finish", OWNER),
     ("POST /api/v1/sessions/end", REQUESTERS, {"session": "1"}),
     ("GET /api/v1/audit", AUDITORS),
+    ("POST /api/v1/agents/puppet/ag-ui", REQUESTERS, CHAT),
     ("POST /api/v1/agents/puppet/pause", ADMIN),
     ("POST /api/v1/agents/puppet/resume", ADMIN),
     ("GET /api/v1/rules", OPERATORS | AUDITORS),
@@ -265,6 +267,8 @@ def call(callers, name, is_api, method, path, body):
     else:
         client.defaults["HTTP_AUTHORIZATION"] = f"Bearer {token}"
     options = {"content_type": "application/json"} if is_api and method != "GET" else {}
+    if path.endswith("/ag-ui"):
+        options["headers"] = {"HITL-On-Behalf-Of": "kim"}
     with undone():
         before = Head.objects.get().seq
         response = getattr(client, method.lower())(path, body, **options)

@@ -15,7 +15,7 @@ from hitl_console.api import errors
 from hitl_console.api.common import held_changes
 from hitl_console.api.common.auth import Token
 from hitl_console.api.common.query_params import check_query
-from hitl_console.api.routes import agents, audit, external, rules, runs
+from hitl_console.api.routes import agents, audit, chat, external, rules, runs
 
 _DESCRIPTION = """\
 Start runs, decide requests, and ask for approvals from agents that run elsewhere.
@@ -95,5 +95,5 @@ for kind in (Exception, Http404, HttpError, ValidationError):
     api.add_exception_handler(kind, errors.handle_exception)
 api.add_decorator(_with_checked_query)
 api.add_decorator(held_changes.answer_with_request)
-for routes in (runs, external, agents, rules, audit):
+for routes in (runs, chat, external, agents, rules, audit):
     api.add_router("", routes.router)

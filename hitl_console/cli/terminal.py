@@ -19,7 +19,7 @@ from hitl_console.base import logs
 from hitl_console.base.errors import Problem, invalid_field
 from hitl_console.core import access, evidence
 from hitl_console.core.models import Kind, Request, Run
-from hitl_console.core.requests import deciding, progress, revealing, teamwork, warnings
+from hitl_console.core.requests import deciding, later_messages, progress, revealing, teamwork, warnings
 from hitl_console.core.runs import catalogue, delays
 from hitl_console.web.forms.schema_fields import unwrap_schema
 
@@ -116,6 +116,9 @@ class Terminal:
             if warning.code == warnings.Code.COMMENTS:
                 comments = teamwork.comments_on(self._actor, [current])[current.pk]
                 lines = [f"{each.user.username} commented: {each.text}" for each in comments]
+            elif warning.code == warnings.Code.LATER_MESSAGES:
+                messages = later_messages.whole(self._actor, current)
+                lines = [warnings.describe_message(each.text) for each in messages]
             for line in lines:
                 self.say("Warning: " + line.replace("\n", "\n  | "))
         return bool(news)

@@ -1,4 +1,7 @@
-"""Row locks, always in one order: the run, then its requests. Only an erasure goes on to the audit head."""
+"""Row locks, always in one order: a conversation's runs, oldest first, then their requests.
+
+Only an erasure or a late redaction goes on to the audit head.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -42,9 +45,16 @@ def lock_run_and_read(run_id: UUID, *queries: sql.Query[Any]) -> tuple[Run, list
 
 
 def lock_conversation(conversation_id: UUID) -> None:
-    """Lock its first run, so that a follow-up cannot copy the context while it is being erased."""
+    """Lock its first run. Whoever starts, retries or erases a turn does so, and so does a late redaction."""
     runs = Run.objects.filter(conversation_id=conversation_id).order_by("created_at", "pk")
     runs.select_for_update(no_key=True).values_list("pk").first()
+
+
+def lock_turn(run_id: UUID) -> Run:
+    """Lock the run's conversation, and then the run."""
+    if run := sql.first(Run, id=run_id, only="id conversation_id"):
+        lock_conversation(run.conversation_id)
+    return lock_run(run_id)
 
 
 def lock_leased_run(lease: Lease, *, even_if_cancelled: bool = False) -> Run:

@@ -33,7 +33,11 @@ def echoes_in_result(content: Any) -> set[str]:
 def begin(run: Run, earlier: list[Run]) -> None:
     """A new run masks all that the earlier turns of its conversation do."""
     run.secrets = sorted({secret for turn in earlier for secret in turn.secrets})
-    run.secret_marks, run.credentials = earlier[-1].secret_marks, earlier[-1].credentials
+    # Turns that overlap may each have learnt something.
+    latest = [turn for turn in earlier if turn.has_overlap or turn is earlier[-1]]
+    run.secret_marks = sorted({mark for turn in latest for mark in turn.secret_marks or ()}) or None
+    credentials = dict.fromkeys(each for turn in latest for each in turn.credentials or ())
+    run.credentials = list(credentials)[-_MOST_ECHOES:] or None
 
 
 def learn(lease: Lease, credentials: set[str]) -> None:

@@ -44,6 +44,13 @@ def withhold(actor: Actor, runs: Collection[Run], requests: Iterable[Request] = 
     return shared
 
 
+def split(actor: Actor, runs: QuerySet[Run]) -> tuple[set[UUID], set[UUID | None]]:
+    """The ids of those that the actor sees, and of those that asked another team."""
+    seen = access.visible_runs(actor).filter(pk__in=runs).values_list("pk", flat=True)
+    of_others = _others_requests(actor).filter(run__in=runs, automatic=False).values_list("run", flat=True)
+    return set(seen), set(of_others)
+
+
 def standing_approvals(actor: Actor) -> QuerySet[Rule]:
     """Those of the runs that the actor sees. If it asked another team too, those given on their own."""
     in_run = Q(run=OuterRef("run"))

@@ -23,7 +23,7 @@ from hitl_console.engine.gates import faults
 from hitl_console.engine.gates.calls import DENIED_ENOUGH
 from hitl_console.engine.gates.options import evidence_for
 from hitl_console.engine.outcomes import Decision, RequestExpired
-from hitl_console.engine.waits import open_request, wait_for
+from hitl_console.engine.waits import AlreadyAsked, open_request, wait_for
 
 T = TypeVar("T")
 
@@ -47,8 +47,8 @@ def confirm(outer: Scope, summary: str, details: Any, terms: Terms, evidence: An
             return Decision(False, DENIED_ENOUGH)
         try:
             request, _ = wait.decided(lambda _: None)
-        except _Forbidden as rule:
-            return Decision(False, str(rule))
+        except (_Forbidden, AlreadyAsked) as refusal:
+            return Decision(False, str(refusal))
         return Decision(
             request.status == RequestStatus.APPROVED, request.raw_feedback, request.decided_by or None
         )
@@ -164,7 +164,8 @@ class _Wait:
     def answer(self, parse: Callable[[Request], T]) -> T:
         request, answer = self.decided(parse)
         if request.status == RequestStatus.EXPIRED:
-            raise RequestExpired(f"Nobody answered before the deadline: {self._draft.summary}")
+            why = request.closed_because.removesuffix(".") or "Nobody answered before the deadline"
+            raise RequestExpired(f"{why}: {self._draft.summary}")
         return answer
 
     def decided(self, parse: Callable[[Request], Any]) -> tuple[Request, Any]:

@@ -10,13 +10,17 @@ from django.conf import settings
 from hitl_console.core import runs
 from hitl_console.core.drafts import Draft
 from hitl_console.core.models import Request, Source, StepState
-from hitl_console.core.requests import opening
+from hitl_console.core.requests import opening, repeats
 from hitl_console.engine.attempts.branch_count import PARALLEL_BRANCHES
 from hitl_console.engine.attempts.scopes import Scope
 from hitl_console.engine.attempts.waiter import needs_people
 from hitl_console.engine.exceptions import ModelOutage, RunFailure, Suspend
 
 T = TypeVar("T")
+
+
+class AlreadyAsked(Exception):
+    """Another turn of the conversation has asked the same."""
 
 
 def open_request(scope: Scope, draft: Draft, digest: str, *, will_wait: bool = True) -> Request:
@@ -33,11 +37,19 @@ def open_request(scope: Scope, draft: Draft, digest: str, *, will_wait: bool = T
     if draft.source in (Source.CONFIRM, Source.EVENT):
         draft = replace(draft, code_digest=markers[0].code_digest)
     step_key = markers[0].step.key
-    return attempt.remember(
-        attempt.store(
-            opening.open_in_run, attempt.lease, draft, key=scope.key, digest=digest, step_key=step_key
-        )
+    call = None if draft.source in (Source.GATE, Source.CRASH) else scope.enclosing_call()
+    request = attempt.store(
+        opening.open_in_run,
+        attempt.lease,
+        draft,
+        key=scope.key,
+        digest=digest,
+        step_key=step_key,
+        call_digest=repeats.digest_of_call(call.args) if call else None,
     )
+    if request is None:
+        raise AlreadyAsked(repeats.ALREADY_ASKED)
+    return attempt.remember(request)
 
 
 def wait_for(scope: Scope, request: Request) -> Request:

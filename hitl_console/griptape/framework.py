@@ -72,7 +72,7 @@ def run_agent(scope: Scope) -> Finished:
     if pictures := evidence.images_in(outputs):
         attempt.store(images.store_output, attempt.lease, pictures)
     output = "\n\n".join(map(attempt.codec.text_of, outputs))
-    return Finished(output, cut_replies.reach_output(attempt), partial(conversations.commit, attempt))
+    return Finished(output, cut_replies.reach_output(attempt), partial(conversations.commit, scope))
 
 
 def _outputs_of(structure: Structure) -> list[BaseArtifact]:

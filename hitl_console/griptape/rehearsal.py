@@ -56,7 +56,7 @@ class _Attempt(Attempt):
     def _persistently(self, call: Any, *, is_result: bool) -> Any:
         service, args = call.func, call.args
         if service is journal.load:
-            return journal.Journal(list(self._written), [], {}, [])
+            return journal.Journal(list(self._written), [], {}, [], set())
         if service is policy.rules_for:
             self._done.append("rules")
             return []

@@ -68,7 +68,8 @@ def test_every_route_refuses_it_the_work_of_another_agent_and_its_users_powers(e
             if (method, path) in LISTS:
                 assert bot.everything(filled) == []
             query = {name: value for name, value in (("wait", 1), ("agent", "puppet")) if name in parameters}
-            reply = bot.request(method, filled, json=body, params=query)
+            headers = {"HITL-On-Behalf-Of": "kim"} if "HITL-On-Behalf-Of" in parameters else {}
+            reply = bot.request(method, filled, json=body, params=query, headers=headers)
             if reply.status_code != 403 or refusal(reply) != NOT_ALLOWED or CONTENT in reply.text:
                 faults.append((method, path, reply.status_code, reply.text[:200]))
     assert faults == []

@@ -49,7 +49,7 @@ def test_schemathesis_finds_no_failure_and_no_undocumented_reply(engine, web, ca
         *("--header", f"Authorization: Bearer {admin.token}", "--checks", CHECKS, "--no-color"),
         *("--seed", "1", "--max-examples", "20", "--phases", "examples,fuzzing", "--no-shrink"),
         # With no worker, a stream never ends.
-        *("--exclude-operation-id", "stream_run"),
+        *("--exclude-operation-id", "stream_run", "--exclude-operation-id", "chat_with_agent"),
     ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     print(done.stdout)

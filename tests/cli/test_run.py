@@ -4,6 +4,7 @@ import re
 import pytest
 
 from hitl_console.cli.terminal import harmless, printable
+from hitl_console.core.models import Run
 from tests.support import ledger
 from tests.support.engine import do, puppet_context, refund
 
@@ -55,3 +56,9 @@ def test_a_terminal_shows_what_would_hide_or_reorder_text():
 
 def test_output_keeps_its_emoji_and_loses_only_its_control_characters():
     assert harmless("\x1b[2J👩\u200d💻\n") == "<U+001B>[2J👩\u200d💻\n"
+
+
+@pytest.mark.databases("sqlite")
+def test_a_detached_run_prints_only_its_id(engine, bare_stack):
+    done = bare_stack.command("run", "puppet", "Do", "it", "--detach")
+    assert (done.returncode, done.stdout) == (0, f"{Run.objects.get(input='Do it', status='queued').pk}\n")

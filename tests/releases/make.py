@@ -24,13 +24,14 @@ from hitl_console.core import data_keys, evidence, locks, pausing, runs, second_
 from hitl_console.core.inbox import snoozing
 from hitl_console.core.outside import asking, claims
 from hitl_console.core.requests import deciding, proposals, teamwork
+from hitl_console.core.runs import threads
 from hitl_console.core.terms import Terms
 from hitl_console.notifications import destinations
 from hitl_console.testing import _setup
 from tests.releases import agent, patch_agent, typed_agent
 from tests.support import databases, ledger
 from tests.support.cast import Cast
-from tests.support.engine import Engine
+from tests.support.engine import Engine, puppet_context, refund
 from tests.support.evidence import image, text
 from tests.support.servers import Postgres
 from tests.web.helpers import ask
@@ -67,6 +68,7 @@ def fill(url):
         add_teamwork_and_secrets(engine)
         add_second_turn_and_snooze(engine)
         add_policy(engine)
+        add_thread(engine)
         # Last, as any more work would settle the proposal.
         add_stages_and_proposal(engine)
         # On PostgreSQL, this event is kept unsealed.
@@ -128,6 +130,13 @@ def add_policy(engine):
             engine.rule("allow", name="Waits for a second admin", tool="Policy.other")
         except consent.Held as held:
             second_admin.ask(held)
+
+
+def add_thread(engine):
+    thread = threads.named(engine.cast.actor("rita"), "puppet", "Zoë", "help")
+    for said, reply in [("Refund T-1", refund(order="T-1")), ("Any news?", "Not yet.")]:
+        threads.send(thread, said, said, puppet_context(reply), if_new=lambda: None)
+        engine.work()
 
 
 def main():

@@ -23,8 +23,8 @@ from hitl_console.base import clock, encryption
 from hitl_console.core import data_keys, evidence, pausing, restores
 from hitl_console.core.models import Origin, Request, Rule, Run, Snooze, SpotCheck
 from hitl_console.core.outside import asking, reports
-from hitl_console.core.requests import revealing
-from hitl_console.core.runs import journal
+from hitl_console.core.requests import revealing, warnings
+from hitl_console.core.runs import journal, threads
 from hitl_console.core.terms import Terms
 from hitl_console.engine.registry import Registration
 from hitl_console.griptape.framework import new_runner
@@ -32,7 +32,7 @@ from hitl_console.notifications.models import Destination
 from hitl_console.testing import _setup
 from hitl_console.testing._inline import work_until_idle
 from tests.releases import agent, patch_agent, typed_agent
-from tests.support.engine import Engine, decide
+from tests.support.engine import Engine, decide, puppet_context, refund
 
 pytestmark = pytest.mark.databases("sqlite", "postgres")
 
@@ -197,6 +197,26 @@ def test_a_releases_budgets_routes_turns_and_waiting_changes_come_back(kept_data
     users.add_user(actor=SHELL, name="alan", roles=["admin"])
     decide(actor("alan"), Request.objects.get(source="change"))
     assert Rule.objects.filter(name="Waits for a second admin").exists()
+
+
+@pytest.mark.parametrize("release", RELEASES[7:], ids=lambda folder: folder.name)
+def test_a_releases_thread_goes_on_around_its_waiting_turn(kept_database):
+    engine, olive = Engine(cast=None), actor_for(find_user("olive"), "page")
+    thread = threads.named(actor_for(find_user("rita"), "token"), "puppet", "Zoë", "help")
+
+    def send(text, reply):
+        run = threads.send(thread, text, text, puppet_context(reply), if_new=lambda: None)
+        engine.work()
+        return Run.objects.get(pk=run.pk)
+
+    assert send("Any news?", "Asked twice.").output == "Not yet."
+    request = Request.objects.get(run__input="Refund T-1")
+    assert "Any news?" in warnings.warnings_of(olive, request)[0].text
+    assert "already asked" in send("Again", refund(order="T-1")).output
+    decide(olive, request)
+    engine.work()
+    history = journal.load(send("Thanks", "Welcome.")).history.values()
+    assert [asked for asked, _ in history] == ["Any news?", "Again", "Refund T-1"]
 
 
 @pytest.mark.databases("sqlite")

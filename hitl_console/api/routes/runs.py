@@ -39,11 +39,14 @@ class NewRun(Input):
     context: dict[str, Any] | None = Field(None, description="Operators and rules see it; the model never.")
     on_behalf_of: str | None = None
     conversation_id: UUID | None = Field(None, strict=False, description="From an earlier run of yours.")
+    while_waiting: bool | None = Field(None, description="Take it although earlier turns have not ended.")
 
 
 class RunFilter(Paging):
     status: RunStatus | None = None
     agent: str = text_filter()
+    conversation_id: UUID | None = None
+    on_behalf_of: str = text_filter("Compared exactly.")
 
 
 class Run(BaseModel):
@@ -86,6 +89,10 @@ def list_runs(request: ApiRequest, query: Query[RunFilter]) -> RunPage:
     rows = access.visible_runs(request.auth).defer("raw_input", "raw_context", "raw_output", "secrets")
     if query.status:
         rows = rows.filter(status=query.status)
+    if query.conversation_id:
+        rows = rows.filter(conversation_id=query.conversation_id)
+    if customer := clean_name(query.on_behalf_of, "on_behalf_of"):
+        rows = rows.filter(customers.runs_for(request.auth, customer))
     if agent := clean_name(query.agent, "agent"):
         agent = request.auth.acting_as(agent)
         names = rows.order_by().values_list("agent", flat=True).distinct()

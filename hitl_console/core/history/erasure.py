@@ -14,7 +14,7 @@ from hitl_console.base.db import transaction
 from hitl_console.base.errors import Conflict, NotFound
 from hitl_console.core import rules
 from hitl_console.core.evidence import storage as evidence_storage
-from hitl_console.core.locks import lock_conversation, lock_request, lock_run
+from hitl_console.core.locks import lock_conversation, lock_request, lock_turn
 from hitl_console.core.models import Action, Change, Comment, Rejoining, Request, Run, SpotCheck, Vote
 from hitl_console.core.requests import closing
 
@@ -25,6 +25,8 @@ _RUN_BLANKS: dict[str, Any] = {
     "input": ERASED,
     **dict.fromkeys(("raw_input", "on_behalf_of"), ""),
     **dict.fromkeys(("output", "raw_output", "error", "raw_on_behalf_of", "credentials"), None),
+    # They could confirm a guess at the customer.
+    **dict.fromkeys(("customer_key", "thread_key", "message_id"), None),
     **{"context": {}, "raw_context": {}, "secrets": []},
 }
 # Digests and the fingerprint are erased too, as they could confirm a guess at the arguments.
@@ -35,7 +37,7 @@ _REQUEST_BLANKS: dict[str, Any] = {
     **dict.fromkeys(("original_arguments", "schema", "answer", "raw_answer", "before_edit"), None),
     **{name: {} for name in ("arguments", "raw_arguments", "context", "raw_context", "raw_texts")},
     **{"editable": [], "left_out": [], "redact": [], "transcript": []},
-    **dict.fromkeys(("raw_on_behalf_of", "raw_parsed"), None),
+    **dict.fromkeys(("raw_on_behalf_of", "raw_parsed", "call_digest"), None),
     **{"fingerprint": None, "evidence_version": None, "conceals_evidence": False, "comment_count": 0},
 }
 
@@ -44,11 +46,11 @@ _REQUEST_BLANKS: dict[str, Any] = {
 def erase_run(*, actor: Actor, run_id: UUID) -> None:
     actor.require(Role.ADMIN, "Erasing a run")
     with transaction():
-        run = lock_run(run_id)
+        run = lock_turn(run_id)
         if run.is_active:
             raise Conflict("run_active", "This run has not ended. Cancel it or let it finish, then erase it.")
         if Run.objects.filter(conversation_id=run.conversation_id, finished_at=None).exists():
-            message = "A later run in this conversation still reads this one. Let it end, then erase."
+            message = "Another run in this conversation still reads this one. Let it end, then erase."
             raise Conflict("conversation_busy", message)
         _review(actor, "run", run, unseen=run.finished_at)
         _erase(run, actor)
@@ -61,10 +63,7 @@ def erase_conversation(*, actor: Actor, conversation_id: UUID) -> int:
     with transaction():
         lock_conversation(conversation_id)
         runs = Run.objects.filter(conversation_id=conversation_id).only("status", "erased_at")
-        # Before taking more locks, as an active run's worker locks the runs in another order.
-        _require_ended(list(runs))
         locked = list(runs.order_by("created_at").select_for_update(no_key=True))
-        # One may have been retried in between.
         _require_ended(locked)
         remaining = [run for run in locked if not run.erased_at]
         _review(actor, "conversation", locked[0], unseen=[(run.pk, run.finished_at) for run in locked])

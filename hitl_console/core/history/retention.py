@@ -9,12 +9,12 @@ from hitl_console.accounts.actors import Actor
 from hitl_console.base.db import transaction
 from hitl_console.base.errors import Conflict
 from hitl_console.core.history import erasure
-from hitl_console.core.locks import lock_request, lock_run
+from hitl_console.core.locks import lock_request, lock_turn
 from hitl_console.core.models import ActionStatus, Request, Run
 
 
 def old_runs(before: datetime) -> QuerySet[Run]:
-    """Not while a later run of the conversation, which reads them, is under way."""
+    """Not while another run of the conversation, which reads them, is under way."""
     active = Run.objects.filter(conversation_id=OuterRef("conversation_id"), finished_at=None)
     return Run.objects.filter(~Exists(active), finished_at__lt=before, erased_at=None)
 
@@ -40,7 +40,7 @@ def erase_requests(*, actor: Actor, before: datetime) -> int:
 def _erase_run(actor: Actor, before: datetime, run_id: UUID) -> bool:
     try:
         with transaction():
-            lock_run(run_id)
+            lock_turn(run_id)
             # It may have been retried since it was listed.
             if is_old := old_runs(before).filter(pk=run_id).exists():
                 erasure.erase_run(actor=actor, run_id=run_id)

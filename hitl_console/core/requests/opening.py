@@ -17,14 +17,17 @@ from hitl_console.core.events import record
 from hitl_console.core.evidence import Item, caption_of
 from hitl_console.core.locks import Lease, lock_leased_run
 from hitl_console.core.models import ActionStatus, Effect, Kind, Request, RequestStatus, Risk, Rule, Source
-from hitl_console.core.requests import closing, precedent, stages
+from hitl_console.core.requests import closing, precedent, repeats, stages
 from hitl_console.core.rules import budgets, policy, routing, sessions, spot_checks
 from hitl_console.core.terms import Terms
 
 _REASON_CHARACTERS = 500
 
 
-def open_in_run(lease: Lease, draft: Draft, *, key: str, digest: str, step_key: str) -> Request:
+def open_in_run(
+    lease: Lease, draft: Draft, *, key: str, digest: str, step_key: str, call_digest: str | None = None
+) -> Request | None:
+    """None if another turn has asked the same."""
     with transaction():
         run = lock_leased_run(lease)
         keys = list(run.requests.values_list("key", flat=True))
@@ -32,6 +35,8 @@ def open_in_run(lease: Lease, draft: Draft, *, key: str, digest: str, step_key: 
             raise Invalid(
                 "too_many_requests", f"The run reached the limit of {limits.REQUESTS_PER_RUN} requests."
             )
+        if key not in keys and repeats.is_repeat(run, draft, digest, call_digest):
+            return None
         request = Request(
             run=run,
             owner_id=run.owner_id,
@@ -42,6 +47,7 @@ def open_in_run(lease: Lease, draft: Draft, *, key: str, digest: str, step_key: 
             round=keys.count(key),
             digest=digest,
             step_key=step_key,
+            call_digest=call_digest,
             code_digest=draft.code_digest,
         )
         if request.round:

@@ -13,10 +13,11 @@ from hitl_console.base.hidden import has_invisible
 from hitl_console.base.values import digest, keys_in, leaves, same_json, whole_numbers
 from hitl_console.core import access, evidence
 from hitl_console.core.models import ActionStatus, Comment, Kind, Request, RequestStatus, Rule
-from hitl_console.core.requests import counting, editing, precedent, revealing, teamwork
+from hitl_console.core.requests import counting, editing, later_messages, precedent, revealing, teamwork
 from hitl_console.core.rules import policy
 
 _QUOTED_COMMENTS = 3
+_QUOTED_MESSAGES = 5
 _QUOTED_CHARACTERS = 160
 _RESULTS: dict[str, str] = {
     ActionStatus.SUCCEEDED: " Its action succeeded.",
@@ -32,6 +33,7 @@ class Code(StrEnum):
     MAY_HAVE_RUN = "may_have_run"
     RULE_DENIES = "rule_denies"
     CONFLICT = "conflict"
+    LATER_MESSAGES = "later_messages"
     COMMENTS = "comments"
     IDENTICAL_APPROVED = "identical_approved"
     IDENTICAL_DENIED = "identical_denied"
@@ -69,9 +71,9 @@ class RequestWarning:
 
 
 def warnings_for(actor: Actor | None, requests: Iterable[Request]) -> dict[UUID, list[RequestWarning]]:
-    """Each request's warnings, the gravest first, in ten queries at most, and a few for each recovery.
+    """Each request's warnings, the gravest first, in a fixed number of queries, and a few for each recovery.
 
-    With no actor they are for readers whose rights are unknown, as in a channel. They then quote no comment,
+    With no actor they are for readers whose rights are unknown, as in a channel. They then quote nobody,
     name no rule or decider, and tell only of what the request's own team may see.
     """
     given = list(requests)
@@ -81,12 +83,14 @@ def warnings_for(actor: Actor | None, requests: Iterable[Request]) -> dict[UUID,
     twins = precedent.twins_of(actor, pending)
     comments = teamwork.comments_on(actor, pending) if actor else {}
     assignees = teamwork.assignee_names(pending) if actor is None or access.sees_notes(actor) else {}
+    messages = later_messages.in_brief(actor, pending)
     items = evidence.items_of_each(given)
     return {
         request.pk: [
             *_of_restore(request),
             *_of_rules(actor, request, rules),
             *_of_conflict(actor, request),
+            *_of_messages(actor, request, messages),
             *_of_comments(actor, request, comments.get(request.pk, [])),
             *(_of_twin(actor, twin) for twin in twins.get(request.pk, [])),
             *_of_assignee(actor, request, assignees.get(request.assignee_id)),
@@ -178,6 +182,29 @@ def _of_conflict(actor: Actor | None, request: Request) -> Iterator[RequestWarni
         way_out = "Only matching votes add up, and a voter may change theirs."
         text = f"The votes conflict: {' against '.join(said)}. {way_out}"
         yield RequestWarning(Code.CONFLICT, "Votes conflict", text)
+
+
+def _of_messages(
+    actor: Actor | None, request: Request, by_run: dict[UUID, list[later_messages.Message]]
+) -> Iterator[RequestWarning]:
+    if not (request.run_id and request.is_pending) or request.for_requester:
+        return
+    if messages := by_run.get(request.run_id):
+        quotes = [
+            describe_message(each.text and " ".join(later_messages.cut(each.text).split()))
+            for each in messages
+        ]
+        if (earlier := len(quotes) - _QUOTED_MESSAGES) > 0:
+            quotes[:earlier] = [f"Read the {earlier} message{'s' * (earlier > 1)} before these too."]
+        label = f"{len(messages)} later message{'s' * (len(messages) > 1)}"
+        text = "\n".join(quotes) if actor else "The requester has written again since."
+        yield RequestWarning(Code.LATER_MESSAGES, label, text, revision=messages[-1].run_id.int)
+
+
+def describe_message(text: str | None) -> str:
+    if text is None:
+        return "The requester wrote again later, in a turn that is not for your teams."
+    return f"The requester wrote later: “{text}”"
 
 
 def _of_comments(actor: Actor | None, request: Request, comments: list[Comment]) -> Iterator[RequestWarning]:

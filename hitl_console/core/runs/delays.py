@@ -8,7 +8,7 @@ from hitl_console.base import clock
 from hitl_console.core.models import Run, RunStatus, Worker, WorkerState
 
 # The columns of a run that `delay_of` reads.
-COLUMNS = ("agent", "status", "due_at", "lease_expires_at", "setback", "declined_by")
+COLUMNS = ("agent", "status", "due_at", "lease_expires_at", "setback", "declined_by", "is_behind")
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,10 @@ def delay_of(run: Run, live_workers: Collection[Worker], paused: Collection[str]
         return Delay("Its worker was lost", f"{setback} Another will take it over.")
     if run.status != RunStatus.QUEUED:
         return None
+    if run.is_behind:
+        return Delay(
+            "Behind an earlier turn", "It begins when the turn before it ends, or waits for a person."
+        )
     if run.declined_by:
         return _about_workers(
             "Waits for another worker", setback, "It waits for a worker that can replay it."

@@ -9,6 +9,7 @@ from hitl_console.base.db import transaction
 from hitl_console.core import parts
 from hitl_console.core.locks import Lease, LeaseLost, lock_leased_run, lock_run_and_read, require_lease
 from hitl_console.core.models import Proposal, ProposalStatus, Request, RequestStatus, Run, RunStatus
+from hitl_console.core.runs import overlaps
 from hitl_console.core.states.runs import RUN
 
 # The version of each request that a worker is waiting on.
@@ -30,6 +31,7 @@ def hold(lease: Lease, waits: Waits) -> set[UUID]:
             # It got this far, so earlier failures were not its fault.
             run.recoveries, run.outages, run.declined_by = 0, 0, ""
             RUN.move(run, RunStatus.WAITING, "recoveries", "outages", "declined_by")
+            overlaps.let_next_begin(run)
             hints.run_changed(run.pk)
     return over
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
+from django.db.models import Case, When
+
 from hitl_console import hints
 from hitl_console.base import clock, sql
 from hitl_console.base.db import transaction
@@ -14,7 +16,7 @@ from hitl_console.core.models import Request, Run, Step, StepState
 
 _SHOWN_CHARACTERS = 20_000
 
-# The input and the output of each earlier run that the conversation remembers, oldest first.
+# The input and the output of each earlier run that the conversation remembers, in order.
 History = dict[UUID, tuple[str, str]]
 
 
@@ -24,25 +26,33 @@ class Journal:
     requests: list[Request]
     history: History
     remembered: list[Step]
+    # Those in the history that were answered only after a later turn.
+    overtaken: set[UUID]
 
 
 def load(run: Run) -> Journal:
-    history, remembered = {}, []
+    history: History = {}
+    remembered, overtaken = [], set()
     if run.history != []:
         turns = Run.objects.filter(run.remembered_turns)
-        earlier = turns.filter(erased_at=None).order_by("created_at")
-        for run_id, asked, said in earlier.values_list("pk", "raw_input", "raw_output"):
-            history[run_id] = asked, said or ""
+        # Turns that overlap join the conversation as they end.
+        joined = Case(When(overlaps=False, is_followed=False, then="created_at"), default="finished_at")
+        earlier = turns.filter(erased_at=None).order_by(joined, "created_at")
+        newest = None
+        for run_id, asked, said, sent in earlier.values_list("pk", "raw_input", "raw_output", "created_at"):
+            history[run_id], newest = (asked, said or ""), max(newest or sent, sent)
+            if sent < newest:
+                overtaken.add(run_id)
         remembered = list(Step.objects.filter(run__in=turns, kind="memory").order_by("pk"))
     if run.attempt == 1:
-        return Journal([], [], history, remembered)
+        return Journal([], [], history, remembered, overtaken)
     steps, requests, actions = sql.read(
         sql.query(Step, run_id=run.pk, defer="shown"),
         sql.query(Request, run_id=run.pk, order_by="round"),
         parts.actions_of(sql.ValuesOf(Request, "id", {"run_id": run.pk})),
     )
     parts.attach(requests, actions=actions)
-    return Journal(steps, requests, history, remembered)
+    return Journal(steps, requests, history, remembered, overtaken)
 
 
 def record(lease: Lease, step: Step) -> bool:

@@ -9,21 +9,19 @@ from hitl_console.audit import log
 from hitl_console.base.db import transaction
 from hitl_console.base.secrecy import Secrets
 from hitl_console.core import content, masking, parts, remasking, run_secrets
-from hitl_console.core.locks import Lease, lock_leased_run
+from hitl_console.core.locks import Lease, lock_conversation, require_lease
 from hitl_console.core.models import Run
 
 
 def learn_secrets(lease: Lease, secrets: Collection[str]) -> None:
     """Scrub these values from all that the conversation has shown and from all that the run will show."""
     with transaction():
-        current = lock_leased_run(lease, even_if_cancelled=True)
-        earlier = (
-            Run.objects.select_for_update(no_key=True)
-            .filter(conversation_id=current.conversation_id)
-            .exclude(pk=current.pk)
-            .order_by("created_at")
-        )
-        for run in [current, *earlier]:
+        conversation_id = Run.objects.values_list("conversation_id", flat=True).get(pk=lease.run_id)
+        lock_conversation(conversation_id)
+        runs = Run.objects.filter(conversation_id=conversation_id).order_by("created_at", "pk")
+        turns = list(runs.select_for_update(no_key=True))
+        require_lease(next(run for run in turns if run.pk == lease.run_id), lease, even_if_cancelled=True)
+        for run in turns:
             if run.erased_at:
                 continue
             run.secrets = sorted({*run.secrets, *secrets})

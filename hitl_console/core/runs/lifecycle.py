@@ -9,15 +9,12 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db import IntegrityError
-from django.db import transaction as django_transaction
-from django.db.models import F
 
 from hitl_console import hints
 from hitl_console.accounts.actors import SYSTEM, Actor
 from hitl_console.accounts.models import Role
 from hitl_console.audit import log
-from hitl_console.base import clock, db, sql
+from hitl_console.base import clock, limits, sql
 from hitl_console.base.db import transaction
 from hitl_console.base.errors import Conflict, Forbidden, NotFound, invalid_field
 from hitl_console.base.values import check_json, clean_name, clean_text
@@ -29,6 +26,7 @@ from hitl_console.core.locks import (
     lock_leased_run,
     lock_run,
     lock_run_and_read,
+    lock_turn,
     require_lease,
 )
 from hitl_console.core.models import (
@@ -42,7 +40,7 @@ from hitl_console.core.models import (
     RunStatus,
 )
 from hitl_console.core.requests import closing
-from hitl_console.core.runs import catalogue, holding, journal, markers
+from hitl_console.core.runs import catalogue, customers, holding, journal, markers, overlaps
 from hitl_console.core.states.runs import RUN
 
 MAX_RECOVERIES = 5
@@ -54,7 +52,7 @@ _CLOCK_ERROR = timedelta(milliseconds=100)
 _DEPLOY_TIME = timedelta(minutes=10)
 _SET_WHEN_ENDED = (
     *("finished_at", "lease_expires_at", "output", "raw_output", "error", "setback"),
-    *("attempt", "recoveries", "outages", "declined_by", "declined_until", "output_cut_short"),
+    *("attempt", "recoveries", "outages", "declined_by", "declined_until", "output_cut_short", "is_behind"),
 )
 
 
@@ -74,8 +72,14 @@ def start_run(
     context: dict[str, Any] | None = None,
     on_behalf_of: str = "",
     conversation_id: UUID | None = None,
+    while_waiting: bool = False,
+    thread_key: str | None = None,
+    message_id: str | None = None,
 ) -> Run:
-    """A follow-up keeps the conversation's `on_behalf_of`, and its `context` unless given a new one."""
+    """A follow-up keeps the conversation's `on_behalf_of`, and its `context` unless given a new one.
+
+    With `while_waiting`, earlier turns need not have ended: see `overlaps`. The last two are for `threads`.
+    """
     actor.require(Role.REQUESTER, "Starting a run")
     assert actor.user_id is not None
     check_json(context or {}, "context")
@@ -86,16 +90,22 @@ def start_run(
         agent=catalogue.known_agent(actor.acting_as(agent)),
         owner_id=actor.user_id,
         is_new=True,
+        thread_key=thread_key,
+        message_id=message_id,
     )
     with transaction():
         pausing.require_unpaused(run.agent)
         if conversation_id:
             lock_conversation(conversation_id)
-            _continue_conversation(actor, run, conversation_id, keep_context=context is None)
+            _continue_conversation(
+                actor, run, conversation_id, keep_context=context is None, while_waiting=while_waiting
+            )
+        if run.on_behalf_of:
+            run.customer_key = customers.keys_of(run.owner_id, run.on_behalf_of)[0]
         secrets = run_secrets.of(run)
         run.input, run.context = masking.scrub([run.raw_input, run.raw_context], secrets, named_levels=0)
         masking.mask_beneficiary(run, secrets)
-        _occupy_conversation(run)
+        run.save(force_insert=True)
         _record(
             "run.started",
             actor,
@@ -108,7 +118,8 @@ def start_run(
 
 def cancel_run(*, actor: Actor, run_id: UUID) -> Run:
     with transaction():
-        run = _lock_to_control(actor, run_id)
+        _require_control(actor, run_id)
+        run = lock_run(run_id)
         if not run.is_active:
             raise Conflict("run_ended", f"This run has already ended: it {_ended_how(run)}.")
         _end(run, RunStatus.CANCELLED, actor)
@@ -119,7 +130,8 @@ def cancel_run(*, actor: Actor, run_id: UUID) -> Run:
 def retry_run(*, actor: Actor, run_id: UUID) -> Run:
     """Go on from the journal. What finished is not repeated; what was cancelled is asked again."""
     with transaction():
-        run = _lock_to_control(actor, run_id)
+        _require_control(actor, run_id)
+        run = lock_turn(run_id)
         if run.status not in (RunStatus.FAILED, RunStatus.CANCELLED):
             raise Conflict(
                 "not_retryable", f"Only a failed or cancelled run can be retried; this one is {run.status}."
@@ -127,10 +139,12 @@ def retry_run(*, actor: Actor, run_id: UUID) -> Run:
         if run.pruned_at or run.erased_at:
             raise Conflict("journal_removed", "This run's journal was removed. Start a new run.")
         pausing.require_unpaused(run.agent)
+        if active := sql.first(Run, conversation_id=run.conversation_id, finished_at=None, only="id"):
+            raise _busy(active)
         RUN.enter(run, RunStatus.QUEUED)
         run.attempt, run.recoveries, run.outages = run.attempt + 1, 0, 0
         run.finished_at, run.error, run.due_at = None, None, clock.now()
-        _occupy_conversation(run)
+        run.save()
         journal.forget_retriable_failures(run)
         hints.run_queued(run.pk, run.agent)
         _record("run.retried", actor, run)
@@ -145,6 +159,7 @@ def claimable(agents: Collection[str], worker: Claimant | None = None, **options
     return sql.query(
         Run,
         status=RunStatus.QUEUED,
+        is_behind=False,
         agent=list(agents),
         agent__lower__not=paused,
         due_at__lte=clock.now() + _CLOCK_ERROR,
@@ -204,6 +219,7 @@ def park(lease: Lease, waits: holding.Waits, because: str = SHUT_DOWN) -> None:
         if waits and not changed:
             run.lease_expires_at = None
             RUN.move(run, RunStatus.WAITING, "lease_expires_at", "recoveries", "outages", "declined_by")
+            overlaps.let_next_begin(run)
             hints.run_changed(run.pk)
         else:
             run.setback = "" if waits else because
@@ -315,8 +331,9 @@ def _end(
 ) -> None:
     run.finished_at, run.lease_expires_at = clock.now(), None
     run.error, run.setback = masking.scrub_output(error, run_secrets.of(run)), ""
-    run.declined_by, run.declined_until = "", None
+    run.declined_by, run.declined_until, run.is_behind = "", None, False
     RUN.move(run, status, *_SET_WHEN_ENDED)
+    overlaps.let_next_begin(run)
     left = sorted(chain(*unfinished or sql.read(*_unfinished_requests(run.pk))), key=attrgetter("created_at"))
     doubt = " Nobody had said what became of the action, so it may have taken effect."
     for request in parts.load(left):
@@ -341,16 +358,18 @@ def _ended_how(run: Run) -> str:
     return "was cancelled" if run.status == RunStatus.CANCELLED else run.status
 
 
-def _lock_to_control(actor: Actor, run_id: UUID) -> Run:
+def _require_control(actor: Actor, run_id: UUID) -> None:
     if not access.may_control(actor, access.get_run(actor, run_id)):
         raise Forbidden("not_your_run", "Only whoever started a run, or an admin, can cancel or retry it.")
-    return lock_run(run_id)
 
 
-def _continue_conversation(actor: Actor, run: Run, conversation_id: UUID, *, keep_context: bool) -> None:
-    earlier = list(
-        Run.objects.filter(conversation_id=conversation_id, owner=run.owner_id).order_by("created_at")
-    )
+def _continue_conversation(
+    actor: Actor, run: Run, conversation_id: UUID, *, keep_context: bool, while_waiting: bool
+) -> None:
+    turns = Run.objects.filter(conversation_id=conversation_id, owner=run.owner_id).order_by("created_at")
+    # Locked first, so that none of them can end, or begin to wait, without seeing the new turn.
+    unfinished = list(turns.filter(finished_at=None).select_for_update(no_key=True))
+    earlier = list(turns)
     if not earlier:
         raise NotFound("conversation")
     last = earlier[-1]
@@ -358,25 +377,23 @@ def _continue_conversation(actor: Actor, run: Run, conversation_id: UUID, *, kee
         if refusal := access.refusal_as_agent(actor, last.pk):
             raise refusal
         raise invalid_field("agent", f"This conversation is with the agent {last.agent!r}.", "agent_mismatch")
-    if active := next((turn for turn in earlier if turn.is_active), None):
-        raise _busy(active)
+    if unfinished and not (while_waiting and len(unfinished) < limits.UNFINISHED_TURNS):
+        raise _busy(unfinished[0])
+    # Its customer reads all that a thread's conversation says.
+    if in_thread := next((turn for turn in reversed(earlier) if turn.thread_key), None):
+        if run.on_behalf_of not in ("", in_thread.beneficiary):
+            message = "This conversation is a chat with another customer."
+            raise invalid_field("on_behalf_of", message, "customer_mismatch")
+        run.on_behalf_of, run.thread_key = in_thread.beneficiary, run.thread_key or in_thread.thread_key
     run.conversation_id, run.on_behalf_of = conversation_id, run.on_behalf_of or last.beneficiary
     # After the end of every earlier turn, since that is what makes it remember them.
-    ends = [turn.finished_at + timedelta.resolution for turn in earlier if turn.finished_at]
-    run.history, run.created_at = None, max(clock.now(), *ends)
+    latest = max(turn.finished_at or turn.created_at for turn in earlier)
+    run.history, run.created_at = None, max(clock.now(), latest + timedelta.resolution)
     run_secrets.begin(run, earlier)
     if keep_context:
         run.raw_context = last.raw_context
-
-
-def _occupy_conversation(run: Run) -> None:
-    """Save the active run; a unique index lets only one of two racing runs in."""
-    try:
-        with django_transaction.atomic(db.alias()):
-            run.save(force_insert=run._state.adding)
-    except IntegrityError:
-        rivals = Run.objects.filter(conversation_id=run.conversation_id).exclude(pk=run.pk)
-        raise _busy(rivals.order_by(F("finished_at").desc(nulls_first=True))[0]) from None
+    if unfinished:
+        overlaps.follow(run, unfinished, actor)
 
 
 def _busy(active: Run) -> Conflict:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
+from uuid import UUID
 
 from django.conf import settings
 from django.db import InterfaceError, OperationalError
@@ -19,7 +20,7 @@ from hitl_console.core import run_secrets, runs
 from hitl_console.core.locks import Lease, LeaseLost, request_in
 from hitl_console.core.models import Request, RequestStatus, Run, Step, StepState
 from hitl_console.core.pausing import AgentPaused
-from hitl_console.core.runs import holding, journal, late_secrets
+from hitl_console.core.runs import holding, journal, late_secrets, overlaps
 from hitl_console.engine.attempts.connections import Connections
 from hitl_console.engine.attempts.heard import Heard
 from hitl_console.engine.attempts.host import Host
@@ -61,6 +62,8 @@ class Attempt:
         self.step_count = 0
         self.rounds: defaultdict[str, list[Request]] = defaultdict(list)
         self.history: journal.History = {}
+        self.overtaken: set[UUID] = set()
+        self.unfinished_turns: list[overlaps.Unfinished] = []
         # What the conversation's earlier runs left in their memories.
         self.remembered: list[Step] = []
         # What the factory built.
@@ -83,8 +86,11 @@ class Attempt:
         self.has_left_a_tool = False
 
     def load(self) -> None:
+        if self.run.overlaps:
+            self.run.began_at, self.run.beside = self.store(overlaps.begin, self.lease)
+            self.unfinished_turns = self.store(overlaps.unfinished_before, self.run)
         stored = self.store(journal.load, self.run)
-        self.history, self.remembered = stored.history, stored.remembered
+        self.history, self.remembered, self.overtaken = stored.history, stored.remembered, stored.overtaken
         for step in stored.steps:
             self.steps[step.key] = step
             self.heard.load(step)

@@ -18,7 +18,7 @@ from hitl_console.base.values import changed_names, check_json, digest, same_jso
 from hitl_console.core import masking, parts
 from hitl_console.core.drafts import Draft
 from hitl_console.core.models import Request, RequestStatus
-from hitl_console.core.requests import closing, editing, proposals
+from hitl_console.core.requests import closing, editing, proposals, repeats
 from hitl_console.core.rules import policy
 from hitl_console.core.rules.conditions import Facts
 from hitl_console.core.runs import journal
@@ -31,7 +31,7 @@ from hitl_console.engine.gates.arguments import Activity, Reading
 from hitl_console.engine.gates.declarations import Gate, gate_of
 from hitl_console.engine.gates.options import Evaluation
 from hitl_console.engine.steps import Outcome
-from hitl_console.engine.waits import open_request, wait_for
+from hitl_console.engine.waits import AlreadyAsked, open_request, wait_for
 
 logger = logging.getLogger(__name__)
 
@@ -130,6 +130,8 @@ class ToolCall:
     def _outcome(self) -> Outcome:
         try:
             return self._clear_and_enter()
+        except AlreadyAsked as refusal:
+            return self._not_run(str(refusal))
         except Exception as error:
             # Raised by the tool's schema or by the console. The activity's own errors never get here.
             why = f"It could not be checked: {type(error).__name__}: {error}"
@@ -154,7 +156,10 @@ class ToolCall:
         )
         # A call that a rule, since deleted, let in must resume with the same values.
         was_read = self._scope.key_of(_READING_KEY) in attempt.steps
-        if not (request or rules or was_read or self._gate is not _NO_GATE):
+        # Whatever the gate and the rules say of it now. Opening a request checks again, under a lock.
+        may_repeat = run.has_overlap and not (request or self._has_begun)
+        asked = attempt.store(repeats.asked_beside, run, self._activity.tool_name, name) if may_repeat else []
+        if not (request or rules or asked or was_read or self._gate is not _NO_GATE):
             return self._enter(self._given, self._given)
         try:
             reading = self._reading
@@ -164,6 +169,9 @@ class ToolCall:
             return self._not_run(f"Its schema refuses its arguments: {error}")
         if live:
             return self._follow(live)
+        spellings = [self._given, reading.shown, reading.parsed]
+        if any(repeats.is_same_call(each, self._step.digest, spellings) for each in asked):
+            return self._not_run(repeats.ALREADY_ASKED)
 
         evaluation = self._evaluation(reading.shown)
         facts = attempt.store(policy.facts_of, run, rules) if rules else Facts()

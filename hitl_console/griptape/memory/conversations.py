@@ -1,5 +1,6 @@
 """Conversation memories. Each gets its own earlier turns, and its store gets each new turn once."""
 
+import time
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from griptape.memory.structure import Run as Turn
 from griptape.structures import Structure
 
 from hitl_console.base.values import digest
-from hitl_console.core.runs import journal
+from hitl_console.core.runs import overlaps
 from hitl_console.engine import steps
 from hitl_console.engine.attempts.attempt import Attempt
 from hitl_console.engine.attempts.scopes import Scope
@@ -22,6 +23,10 @@ from hitl_console.griptape.task_traits import is_named
 
 _TURNS_KEY = "turns"
 _STRUCTURES = "structure"
+_STORED_KEY = "stored"
+_STORE_POLL_SECONDS = 0.05
+# A memory holds pairs of a message and its reply, so a late reply brings its message with it.
+_SENT_EARLIER = "(This message was sent before the previous one, and is answered only now.)\n"
 _ADDED_IN_A_CALL = "a turn that a call added to the conversation"
 
 
@@ -50,6 +55,8 @@ def attach(attempt: Attempt, structure: Structure) -> None:
         if tracked.name:
             continue
         tracked.name = name
+        if stores.has_store(memory) and attempt.run.has_overlap:
+            _set_aside_turns_beside(attempt, tracked)
         is_written = name == _STRUCTURES or structure.conversation_memory_strategy == "per_task"
         # A store has the history already, and so has a memory that the factory did not build anew.
         if is_written and not stores.has_store(memory) and not hasattr(memory, "_hitl_used"):
@@ -124,13 +131,32 @@ def keep_turns(scope: Scope, structure: Structure) -> None:
         attempt.record(step, {"memory": None, "memories": kept})
 
 
-def commit(attempt: Attempt) -> None:
+def commit(scope: Scope) -> None:
     """Call once the run has succeeded."""
+    attempt = scope.attempt
     unwritten = [each for each in _memories.get().values() if each.added and stores.has_store(each.memory)]
-    if unwritten:
-        attempt.store(journal.check_lease, attempt.lease, even_if_cancelled=False)
+    if not unwritten:
+        return
+    # A driver replaces all its turns, so two that wrote at once would lose one.
+    while (is_late := attempt.store(overlaps.take_store, attempt.lease, attempt.run.conversation_id)) is None:
+        time.sleep(_STORE_POLL_SECONDS)
+    for tracked in unwritten if is_late else ():
+        tracked.added[0].input = TextArtifact(_SENT_EARLIER + tracked.added[0].input.to_text())
+    written = {each.name: [digest(stores.text_of(turn)) for turn in each.added] for each in unwritten}
+    step = steps.step_at(scope.child(_STORED_KEY), "memory", "conversation memory")
+    attempt.record(step, {"memory": None, "written": written})
     for tracked in unwritten:
         stores.write(tracked.memory, tracked.known, tracked.added)
+
+
+def _set_aside_turns_beside(attempt: Attempt, tracked: _Memory) -> None:
+    """A resumed run loads its store anew, and must not find there what was said while it was under way."""
+    turns = tracked.memory.runs
+    for step in attempt.store(overlaps.steps_beside, attempt.run, _STORED_KEY):
+        for theirs in attempt.value_of(step)["written"].get(tracked.name, ()):
+            if found := [at for at, turn in enumerate(turns) if digest(stores.text_of(turn)) == theirs]:
+                del turns[found[-1]]
+    tracked.known = list(map(stores.text_of, turns))
 
 
 def _tracked(memory: BaseConversationMemory) -> _Memory:
@@ -152,7 +178,8 @@ def _named_memories(structure: Structure) -> Iterator[tuple[str, BaseConversatio
 def _recall(attempt: Attempt, memory: BaseConversationMemory, name: str, kept: dict[Any, Any]) -> None:
     for number, (run_id, whole) in enumerate(attempt.history.items()):
         own = kept.get(run_id, {}).get("memories", {}).get(name, {})
-        memory.runs += [_turn(asked, said) for asked, said in own.get("turns", [whole])]
+        for at, (asked, said) in enumerate(own.get("turns", [whole])):
+            memory.runs.append(_turn(_SENT_EARLIER * (not at and run_id in attempt.overtaken) + asked, said))
         trim(memory)
         if isinstance(memory, SummaryConversationMemory) and "summary" in own:
             # With other turns before it, a summary tells of one that is erased, or lacks one.

@@ -45,7 +45,7 @@ from hitl_console.engine.attempts.scopes import Scope
 from hitl_console.griptape import observers, structures, turns
 from hitl_console.griptape.activities import with_defaults
 from hitl_console.griptape.agents import defaults
-from hitl_console.griptape.memory import conversations, task_memory
+from hitl_console.griptape.memory import conversations, task_memory, unfinished
 from hitl_console.griptape.models import model_calls, model_stops, public_turns
 from hitl_console.griptape.patches import instances, threads
 from hitl_console.griptape.templates import pasted, rendering
@@ -81,6 +81,7 @@ def apply() -> None:
     # The original also writes to the store, and would do so for failed and replayed turns.
     _hook(BaseConversationMemory, "after_add_run", lambda _, memory, *__: conversations.trim(memory))
     _hook(LocalStructureRunDriver, "try_run", _leave_environment_alone)
+    _replace(PromptTask, "prompt_stack", _with_unfinished_turns(_existing(PromptTask, "prompt_stack")))
     # A replay would repeat the effects of listeners and callbacks.
     _wrap(type(EventBus), "publish_event", observers.publish)
     for method in ("before_run", "after_run"):
@@ -204,6 +205,16 @@ def _model(scope: Scope, driver: BasePromptDriver, original: Any, prompt_input: 
         return original(prompt_input)
 
     return model_calls.run_model(scope, driver, prompt_input, invoke)
+
+
+def _with_unfinished_turns(original: Any) -> property:
+    def prompt_stack(task: PromptTask) -> PromptStack:
+        stack, scope = original.fget(task), scopes.current()
+        if scope and scope.attempt.unfinished_turns and task.structure is scope.attempt.structure:
+            unfinished.add_to_prompt(scope.attempt.unfinished_turns, task, stack)
+        return stack
+
+    return property(prompt_stack)
 
 
 def _skipped_on_replay(original: Any) -> property:

@@ -17,7 +17,7 @@ TEXT_CHARACTERS = 2900
 _ALL_CHARACTERS = 8000
 _CHOICES = 10
 # What these warn of can be looked into only in the console.
-_NEED_THE_CONSOLE = (Code.MAY_HAVE_RUN, Code.COMMENTS, Code.MASKED, Code.INVISIBLE)
+_NEED_THE_CONSOLE = (Code.MAY_HAVE_RUN, Code.LATER_MESSAGES, Code.COMMENTS, Code.MASKED, Code.INVISIBLE)
 
 
 def console_only(request: Request, warnings: list[RequestWarning]) -> str:

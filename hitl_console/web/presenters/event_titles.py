@@ -14,6 +14,7 @@ _TITLES = {
     "request.created": "Asked",
     "request.proposed": "Edit or answer sent for checking",
     "request.refused": "Edit or answer refused",
+    "request.followed": "The requester wrote again",
     "request.rechecked": "Edit rechecked",
     "request.tightened": "Terms changed by a rule",
     "request.stage_opened": "Stage opened",

@@ -16,6 +16,7 @@ from hitl_console.core.models import Agent, Kind, Request, RequestStatus, Run, V
 from hitl_console.core.requests import (
     assignments,
     counting,
+    later_messages,
     precedent,
     proposals,
     revealing,
@@ -68,6 +69,7 @@ def detail_context(actor: Actor, request_id: UUID) -> dict[str, Any]:
             access.visible_runs(actor).filter(run.remembered_turns).order_by("created_at")
         )
         context["unseen_turns"] = Run.objects.filter(run.remembered_turns).count() > len(context["turns"])
+        context["later_messages"] = later_messages.whole(actor, request) if run.is_followed else []
         context["shared"] = shared_runs.withhold(actor, [*context["turns"], run], [request])
         context["entries"] = timeline.list_entries(actor, run, last=_EARLIER_STEPS, before=request)
         waiting = access.visible_requests(actor).filter(run=run, status=RequestStatus.PENDING)

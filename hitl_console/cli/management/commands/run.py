@@ -25,6 +25,7 @@ class Command(ConsoleCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("agent", nargs="?")
         parser.add_argument("text", nargs="*", help="the run's input, if it takes one")
+        parser.add_argument("--detach", action="store_true", help="print the run's id and exit")
         parser.add_argument("--attach", metavar="ID", help="rejoin this run")
         parser.add_argument("--list", action="store_true", help="show unfinished and recent runs")
         parser.add_argument("--user", metavar="NAME", help="act as this user (default: the first admin)")
@@ -35,6 +36,8 @@ class Command(ConsoleCommand):
     def handle(self, *, agent: str | None, text: list[str], attach: str | None, **options: Any) -> None:
         if sum(map(bool, (agent, attach, options["list"]))) != 1:
             raise CommandError("Give either AGENT [TEXT], or --attach ID, or --list.")
+        if options["detach"] and not agent:
+            raise CommandError("--detach goes with AGENT [TEXT].")
         data_keys.require_known()
         actor = _actor(options["user"])
         if options["list"]:
@@ -47,7 +50,10 @@ class Command(ConsoleCommand):
                 run = runs.start_run(actor=actor, agent=agent, input=" ".join(text), context=context)
             else:
                 run = access.get_run(actor, _run_id(attach or ""))
-            self._follow(actor, run, is_new=bool(agent))
+            if options["detach"]:
+                self.stdout.write(str(run.pk))
+            else:
+                self._follow(actor, run, is_new=bool(agent))
         finally:
             stop_heartbeats()
 
