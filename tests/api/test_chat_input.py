@@ -13,7 +13,6 @@ from hitl_console.base.errors import TooFast
 from hitl_console.core.history import erasure
 from hitl_console.core.models import Request, Run
 from tests.api.calls import at_once, refusal
-from tests.support import ledger
 from tests.support.agents import calling
 from tests.support.engine import do, puppet_context, refund
 from tests.web.helpers import tables_holding
@@ -215,4 +214,4 @@ def test_a_question_stays_open_beside_a_new_message_until_it_is_passed_over(engi
             run_of(chat(moving_on, resume=[answer(question, status="cancelled")])).input == "Something else"
         )
     assert set(Run.objects.values_list("status", flat=True)) == {"succeeded"}
-    assert "chose not to answer" in ledger.told()[0]
+    assert "chose not to answer" in Run.objects.get(pk=first.pk).output

@@ -107,18 +107,18 @@ def test_a_late_reply_joins_the_conversation_when_it_was_given(engine, talk, tmp
 
 
 def test_a_later_turn_cannot_make_the_same_call_whatever_has_become_of_it(engine):
-    first = engine.start([refund(50, rate=1.0), refund(9, "B"), do("ship", order="S")])
+    first = engine.start([refund(50, details={"n": 1.0}), refund(9, "B"), do("ship", order="S")])
     edited, *_ = engine.pending(first)
     engine.rule("allow", tool="Shop.refund", condition="args.order == 'A-1'")
 
     def again(*script, **options):
         return engine.start(*script, **after(first), **options)
 
-    reordered = do("refund", rate=1, amount=50, order="A-1")
+    reordered = do("refund", details={"n": 1}, amount=50, order="A-1")
     assert REFUSED in again(reordered).output
     assert REFUSED in again(reordered, gate={"when": False}).output
     assert REFUSED in again(do("ship", order="S")).output
-    parked = again(refund(1, "C"), reordered, refund(30, rate=1.0), refund(31))
+    parked = again(refund(1, "C"), reordered, refund(30, details={"n": 1}), refund(31))
     engine.decide(edited, arguments={**edited.arguments, "amount": 30})
     for request in engine.pending(first):
         engine.decide(request, "deny", feedback="Staff's words")
@@ -137,6 +137,15 @@ def test_nor_can_the_earlier_turn_make_the_later_ones_call_unless_that_was_cance
     runs.cancel_run(actor=cast.actor("rita"), run_id=cancelled.pk)
     engine.decide(engine.request(first))
     assert engine.request(first).arguments["amount"] == 3
+
+
+@on_sqlite
+def test_nor_a_message_that_was_sent_during_the_wait_and_begins_after_it(engine, cast):
+    request = engine.ask()
+    later = start_puppet(cast.actor("rita"), **after(request.run))
+    engine.decide(request)
+    later.refresh_from_db()
+    assert (later.remembers(request.run), REFUSED in later.output) == (True, True)
 
 
 def test_a_message_waits_behind_a_turn_at_work_and_none_is_lost(engine, cast, monkeypatch):

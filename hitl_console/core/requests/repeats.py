@@ -12,7 +12,7 @@ from hitl_console.core.runs import overlaps
 
 # It says nothing of the decision, which is the other turn's to report.
 ALREADY_ASKED = (
-    "The same thing was already asked for in another turn of this conversation, which will say what came of "
+    "The same thing was already asked for in another turn of this conversation, which reports what came of "
     "it. Do not try it again."
 )
 
@@ -23,8 +23,13 @@ def digest_of_call(arguments: dict[str, Any]) -> str:
 
 def asked_beside(run: Run, tool: str, activity: str) -> list[Request]:
     """What those turns asked staff or the rules about this activity, decided since or not."""
+    # This turn may remember one of these, but whoever wrote its message did not yet know how that would end.
+    ended_since = Run.objects.filter(
+        conversation_id=run.conversation_id, created_at__lt=run.created_at, finished_at__gte=run.created_at
+    )
+    turns = [*overlaps.turns_beside(run), *ended_since.values_list("pk", flat=True)]
     asked = Request.objects.filter(
-        run__in=overlaps.turns_beside(run), tool=tool, activity=activity, for_requester=False, erased_at=None
+        run__in=turns, tool=tool, activity=activity, for_requester=False, erased_at=None
     )
     asked = asked.exclude(kind=Kind.RECOVERY).exclude(automatic=True, status=RequestStatus.DENIED)
     return [each for each in parts.load(asked.select_related("run")) if not _was_dropped(each)]
