@@ -163,9 +163,11 @@ class RunHandle:
             raise AssertionError(f"Expected one pending request, found {pending}, in {self!r}.")
         return pending[0]
 
-    def follow_up(self, input: str = "") -> "RunHandle":
+    def follow_up(self, input: str = "", *, while_waiting: bool = False) -> "RunHandle":
         row = self._row()
-        return self._console._start(agent=row.agent, input=input, conversation_id=row.conversation_id)
+        return self._console._start(
+            agent=row.agent, input=input, conversation_id=row.conversation_id, while_waiting=while_waiting
+        )
 
     def cancel(self) -> None:
         runs.cancel_run(actor=self._console._person("requester", Role.REQUESTER), run_id=self._id)

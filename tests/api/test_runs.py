@@ -54,6 +54,16 @@ def test_a_run_is_started_edited_approved_and_followed_up(engine, waiting, asker
 
 
 @on_sqlite
+def test_a_follow_up_can_start_while_a_turn_waits(engine, waiting, asker):
+    run, _ = waiting()
+    body = {"agent": "puppet", "context": puppet_context("Soon."), "conversation_id": run["conversation_id"]}
+    asker.made("/runs", {**body, "while_waiting": True})
+    engine.work()
+    turns = asker.everything("/runs", conversation_id=run["conversation_id"])
+    assert [(turn["status"], turn["output"]) for turn in turns] == [("waiting", None), ("succeeded", "Soon.")]
+
+
+@on_sqlite
 def test_a_run_is_cancelled_and_retried_only_by_its_owner(engine, waiting, asker, decider, stranger):
     run, request = waiting()
     path = f"/runs/{run['id']}"

@@ -56,7 +56,7 @@ def _decision_metrics(now: datetime) -> Iterator[Metric]:
 def _run_metrics(now: datetime) -> Iterator[Metric]:
     by_status = _counts(Run.objects.filter(status__in=ACTIVE), "status", ACTIVE)
     yield _labelled_gauge("hitl_runs", "Runs that have not ended.", "status", by_status)
-    due = Run.objects.filter(status=RunStatus.QUEUED, due_at__lte=now)
+    due = Run.objects.filter(status=RunStatus.QUEUED, is_behind=False, due_at__lte=now)
     delay = _age(now, due.exclude(agent__in=pausing.paused_agents()), "due_at")
     yield GaugeMetricFamily(
         "hitl_queue_delay_seconds", "The longest that a run now waits for a worker.", delay
