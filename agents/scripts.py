@@ -7,6 +7,8 @@ from hitl_console.testing import Turn, call
 
 HOTELS = "Hilton|Westin|Marriott|Hyatt"
 RACES = ["Monaco", "Silverstone", "Spa", "Suzuka"]
+ORDERS = {"A-2041": ("Rain jacket", 129), "A-2042": ("Camping stove", 64), "A-2043": ("Wool socks", 18)}
+CARD = "4242424242424242"
 
 
 def hotel(turn: Turn) -> Any:
@@ -60,9 +62,47 @@ def refunds(turn: Turn) -> Any:
     if turn.results:
         return _report(turn)
     if asked := re.search(r"(?<![\d.,])(\d+) (?:on|for) (?:order )?([\w-]+)", turn.input):
-        refund = call("BillingTool.refund", order=asked[2], amount=int(asked[1]), card="4242424242424242")
+        refund = call("BillingTool.refund", order=asked[2], amount=int(asked[1]), card=CARD)
         return ["The customer asked for this refund.", refund]
     return "I am a scripted model. Ask me like this: Refund 40 on order A-1003."
+
+
+def shop(turn: Turn) -> Any:
+    if turn.results and (paid := re.match(r"Refunded (\$\d+) on order (\S+)", turn.results[-1])):
+        return (
+            f"Good news: I have refunded {paid[1]} on order {paid[2]}. The money goes back to the card that "
+            "you paid with, and most banks show it within five working days. There is no need to send "
+            "anything back. I am sorry that it did not work out, and thank you for your patience."
+        )
+    order = _order_in(turn.results[-1] if turn.results else turn.input)
+    if turn.number > 1 or (turn.results and (not order or "not run" in turn.results[-1])):
+        return "I am sorry, but I could not make that refund. Is there anything else that I can do for you?"
+    if not turn.results and not re.search(r"refund|money back|return", turn.input, re.IGNORECASE):
+        return _small_talk(turn.input)
+    if order:
+        return call("BillingTool.refund", order=order, amount=ORDERS[order][1], card=CARD)
+    choices = [f"{item}, ${price}" for item, price in ORDERS.values()]
+    return call("AskUserTool.ask_user", question="Of course. Which order is it about?", choices=choices)
+
+
+def _order_in(text: str) -> str:
+    names = {order: f"{order}|{item.split()[-1]}" for order, (item, _) in ORDERS.items()}
+    return next((order for order, name in names.items() if _last(name, text)), "")
+
+
+def _small_talk(text: str) -> str:
+    if _last("long|when|news|wait|waiting|status", text):
+        return (
+            "Our staff look at every refund over $20, usually within a day. You can close this page in the "
+            "meantime: the answer will be here when you come back."
+        )
+    if _last("never mind|cancel|keep", text):
+        return "Understood. Our staff see this message beside any refund of yours that is still waiting."
+    if _last("ship|shipping|deliver|delivery", text):
+        return "We ship within two working days, and delivery is free on orders over $50."
+    if _last("thanks|thank", text):
+        return "You are welcome!"
+    return "I am a scripted model, and know only a few things. Ask me for a refund, or about delivery."
 
 
 def _last(names: str, text: str) -> str:

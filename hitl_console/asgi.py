@@ -23,6 +23,7 @@ from hitl_console.base import versions  # noqa: E402
 from hitl_console.core import data_keys, restores  # noqa: E402
 from hitl_console.web.consumers import PageConsumer  # noqa: E402
 from hitl_console.web.middleware import with_back_pressure  # noqa: E402
+from hitl_console.web.shop import with_shop_backend  # noqa: E402
 
 
 def _check_set_up() -> None:
@@ -42,7 +43,7 @@ with ThreadPoolExecutor(1) as _thread:
 
 application = ProtocolTypeRouter(
     {
-        "http": with_back_pressure(with_threads(_django, api=LongPollHandler())),
+        "http": with_back_pressure(with_shop_backend(with_threads(_django, api=LongPollHandler()))),
         # No AuthMiddlewareStack: it reads the session once, and the consumer must notice a later sign-out.
         "websocket": CookieMiddleware(PageConsumer.as_asgi()),
     }

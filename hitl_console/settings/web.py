@@ -8,6 +8,8 @@ from hitl_console.base.paths import bundled
 from hitl_console.settings.common import HITL_BASE_URL
 
 HITL_LINK_HOSTS = env.hosts("HITL_LINK_HOSTS")
+# `demo` sets this for its web process, which then serves the customer page.
+HITL_DEMO_TOKEN = env.text("HITL_DEMO_TOKEN")
 
 ROOT_URLCONF = "hitl_console.urls"
 ALLOWED_HOSTS = [urlsplit(HITL_BASE_URL).hostname or "", "127.0.0.1", "localhost", "[::1]"]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.conf import settings
 from django.http import HttpRequest
 
 from hitl_console.accounts.models import Role
@@ -41,4 +42,6 @@ def navigation(request: HttpRequest) -> dict[str, Any]:
         ]
         for group, links in _NAVIGATION.items()
     }
+    if settings.HITL_DEMO_TOKEN:
+        groups["Demo"] = [{"label": "Customer page", "path": "/shop/", "icon": "comment", "current": False}]
     return {"actor": actor, "navigation": [(group, links) for group, links in groups.items() if links]}

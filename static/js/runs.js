@@ -6,6 +6,7 @@ import * as chat from "./chat.js";
 import * as drafts from "./drafts.js";
 import * as live from "./live.js";
 import { parse, remember, update } from "./parts.js";
+import { followReplies } from "./replies.js";
 import { setUpCard } from "./request.js";
 import { ask, throttled } from "./server.js";
 
@@ -20,6 +21,7 @@ if (root) {
   const refresh = throttled(async () => {
     const fresh = parse(await ask(location.href)).querySelector("[data-live]");
     chat.keepingEndInView(() => restoreForms(update(root, fresh)));
+    followReplies();
   }, root.dataset.live ? 250 : 1000);
 
   remember(root);
@@ -38,3 +40,4 @@ if (root) {
 }
 restoreForms();
 chat.showCurrentTurn();
+followReplies();

@@ -93,7 +93,7 @@ def test_the_demo_keeps_its_waiting_requests_and_sign_ins_across_a_restart(tmp_p
         requests, sign_ins = look(demo)
     assert demo.process.returncode == 0
     with closing(sqlite3.connect(shutil.copy(tmp_path / ".hitl-demo/db.sqlite3", tmp_path))) as copy:
-        assert copy.execute("SELECT count(*) FROM accounts_token").fetchall() == [(1,)]
+        assert copy.execute("SELECT count(*) FROM accounts_token").fetchall() == [(2,)]
     assert requests == [
         ("Book the Hilton for 2 nights", "pending"),
         ("Which race are you going to?", "pending"),

@@ -1,12 +1,13 @@
 import os
 import secrets
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
 from django.core.management import CommandError
 
-from hitl_console.accounts import users
-from hitl_console.accounts.actors import SHELL, actor_for
+from hitl_console.accounts import tokens, users
+from hitl_console.accounts.actors import SHELL, actor_for, implied_roles
 from hitl_console.accounts.models import Role, User
 from hitl_console.base.db import transaction
 from hitl_console.base.extras import require_mcp
@@ -19,6 +20,7 @@ from hitl_console.core.outside import asking
 from hitl_console.core.requests import teamwork
 from hitl_console.core.rules import RuleSpec
 from hitl_console.core.terms import Terms
+from hitl_console.web import shop
 
 _PEOPLE = {
     "admin": ([Role.ADMIN], [], "sees and does everything"),
@@ -108,6 +110,7 @@ class Command(up.Command):
                     users.add_user(actor=SHELL, name=name, roles=roles, teams=teams, password=self._password)
                 for spec in _RULES:
                     rules.create_rule(actor=SHELL, spec=spec)
+        os.environ["HITL_DEMO_TOKEN"] = _shop_token()
 
     def welcome(self, children: Processes) -> list[str]:
         if not Run.objects.exists():
@@ -121,7 +124,27 @@ class Command(up.Command):
             asking.ask(actor=asker, terms=Terms(), **_OUTSIDE_REQUEST)
             _comment_on_large_refund()
         people = [f"  {name:<14}{self._password}   {about}" for name, (_, _, about) in _PEOPLE.items()]
-        return ["Sign in with one of these names and its password:", *people]
+        lines = ["Sign in with one of these names and its password:", *people]
+        if os.environ["HITL_DEMO_TOKEN"]:
+            lines += ["", f"To be the customer, ask for a refund at {settings.HITL_BASE_URL}/shop/"]
+        return lines
+
+
+def _shop_token() -> str:
+    """The token with which the customer page calls the API. One that was revoked is replaced.
+
+    It is empty if an admin has taken its owner's rights.
+    """
+    file = settings.HITL_DATA_DIR / "demo-token"
+    with suppress(FileNotFoundError, tokens.Stopped):
+        if tokens.authenticate(secret := file.read_text()):
+            return secret
+    file.unlink(missing_ok=True)
+    owner = users.find_user("support-desk")
+    if not (owner.is_active and Role.REQUESTER in implied_roles(owner.roles)):
+        return ""
+    secret = tokens.create_token(actor=SHELL, user=owner, label="Customer page", agents=[shop.AGENT])
+    return read_or_create(file, secret)
 
 
 def _comment_on_large_refund() -> None:
