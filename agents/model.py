@@ -31,4 +31,6 @@ def model(script: Callable[[Turn], Any], *, stream: bool = False) -> BasePromptD
     if not name:
         return PacedPromptDriver(script, stream=stream)
     # OPENAI_BASE_URL points this at any compatible server. For another provider, return its driver here.
-    return OpenAiChatPromptDriver(model=name, api_key=os.environ.get("OPENAI_API_KEY") or "none", stream=stream)
+    return OpenAiChatPromptDriver(
+        model=name, api_key=os.environ.get("OPENAI_API_KEY") or "none", stream=stream
+    )

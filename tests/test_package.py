@@ -68,7 +68,13 @@ def test_the_wheel_runs_the_demo_from_an_empty_folder(tmp_path):
     with commands.serving(empty, "demo", program=program) as demo:
         page = httpx.get(demo.url, follow_redirects=True, timeout=60)
         assert 'name="password"' in page.text
-        files = re.findall(r'(?:href|src)="(/static/[^"]+)"', page.text)
+        assert f"{demo.url}/shop/" in demo.output()
+        with httpx.Client(base_url=demo.url, timeout=60) as customer:
+            shop = customer.get("/shop/")
+            message = {"id": "1", "role": "user", "content": "I'd like a refund"}
+            reply = customer.post("/shop/chat", json={"threadId": "t", "runId": "r", "messages": [message]})
+        assert "Which order is it about?" in reply.text
+        files = re.findall(r'(?:href|src)="(/static/[^"]+)"', page.text + shop.text)
         assert any(file.endswith(".css") for file in files)
         assert {httpx.get(demo.url + file, timeout=60).status_code for file in files} == {200}
         assert "ERROR" not in demo.output()

@@ -25,7 +25,6 @@ import { follow } from "../js/streams.js";
  * @property {boolean} [isRefused]
  */
 
-const BUSY_MILLISECONDS = 500;
 const threadKey = `shop.${document.body.dataset.customer}`;
 const threadId = localStorage.getItem(threadKey) ?? newId();
 const prefix = `${threadKey}.${threadId}.`;
@@ -103,7 +102,16 @@ function save(exchange) {
 /** @type {(text: string, message: Exchange["message"], resume?: Answer[]) => void} */
 function begin(text, message, resume) {
   /** @type {Exchange} */
-  const exchange = { id: newId(), sentAt: Date.now(), text, message, resume, replies: [], repliedAt: [], questions: [] };
+  const exchange = {
+    id: newId(),
+    sentAt: Date.now(),
+    text,
+    message,
+    resume,
+    replies: [],
+    repliedAt: [],
+    questions: [],
+  };
   exchanges.push(exchange);
   const hasMoreToAsk = resume && openQuestion()?.asking.message.id === message.id;
   if (hasMoreToAsk) exchange.endedAt = exchange.sentAt;
@@ -129,10 +137,8 @@ async function send(exchange) {
       () => news.dispatchEvent(new Event("lost")),
     );
     if (!refusal) return;
-    const { code, detail } = await refusal.json();
-    if (code === "conversation_busy") {
-      await new Promise((resolve) => setTimeout(resolve, BUSY_MILLISECONDS));
-    } else if (resume && refusal.status === 409) {
+    const { detail } = await refusal.json();
+    if (resume && refusal.status === 409) {
       // The question has closed, but the turn goes on.
       resume = undefined;
     } else {

@@ -5,6 +5,7 @@ import shutil
 import ssl
 import subprocess
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -18,13 +19,15 @@ from hitl_console.base import limits
 from hitl_console.cli.processes import is_listening
 from hitl_console.core.outside import asking
 from hitl_console.core.terms import Terms
+from hitl_console.streams import responses
 from tests.deploy.certificates import self_signed
 from tests.deploy.manual import printed, shell
 from tests.support import needs
 from tests.support.cast import PASSWORD
+from tests.support.engine import decide, start_puppet
 from tests.support.ports import free_port
 from tests.support.stack import ROOT
-from tests.support.waiting import wait_until
+from tests.support.waiting import wait_for_request, wait_until
 
 pytestmark = pytest.mark.databases("sqlite")
 # What a system's own nginx.conf supplies, with every path kept inside the test's folder.
@@ -37,6 +40,14 @@ http {
     fastcgi_temp_path unused; uwsgi_temp_path unused; scgi_temp_path unused;
     include hitl.conf;
 }
+"""
+HURRIED_TIMEOUT, HURRIED_KEEP_ALIVE = 4, 0.25
+HURRY_STREAMS = f"""
+import wrapt
+
+@wrapt.when_imported("hitl_console.streams.responses")
+def hurry(module):
+    module._KEEP_ALIVE_SECONDS = {HURRIED_KEEP_ALIVE}
 """
 
 
@@ -53,7 +64,7 @@ class Proxy:
 
 
 @pytest.fixture
-def proxy(bare_stack, tmp_path):
+def proxy(bare_stack, tmp_path, request):
     nginx = shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
     needs.require(nginx and shutil.which("envsubst"), "nginx, with envsubst,")
     self_signed(tmp_path, "IP:127.0.0.1")
@@ -67,6 +78,13 @@ def proxy(bare_stack, tmp_path):
         HITL_CERTIFICATES=tmp_path,
         HITL_UPSTREAM=f"127.0.0.1:{bare_stack.port}",
     ).check_returncode()
+    if getattr(request, "param", None) == "hurried":
+        config = tmp_path / "hitl.conf"
+        hurried, changed = re.subn(r"(?<=proxy_read_timeout )\d+", str(HURRIED_TIMEOUT), config.read_text())
+        assert changed == 1
+        config.write_text(hurried)
+        (tmp_path / "sitecustomize.py").write_text(HURRY_STREAMS)
+        bare_stack.env["PYTHONPATH"] = str(tmp_path)
     (tmp_path / "nginx.conf").write_text(MAIN_CONFIG)
     with subprocess.Popen([nginx, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"]) as server:
         try:
@@ -153,6 +171,27 @@ def failed_sign_ins_count_against_the_client_and_not_the_proxy(proxy):
     assert signs_in("olive", PASSWORD, source="127.0.0.2")
 
 
-def test_the_proxy_outlasts_the_longest_long_poll():
+@pytest.mark.parametrize("proxy", ["hurried"], indirect=True)
+def test_a_stream_passes_unbuffered_and_outlasts_the_timeout(proxy, bare_stack, cast):
+    bare_stack.start_worker()
+    run = start_puppet(cast.actor("rita"))
+    with (
+        proxy.client(Authorization=f"Bearer {cast.token('rita')}") as client,
+        client.stream("GET", f"/api/v1/runs/{run.pk}/events") as reply,
+    ):
+        lines = reply.iter_lines()
+        assert any("waiting_for_person" in line for line in lines)
+        keep_alives = (line for line in lines if line.startswith(":"))
+        needed = int(HURRIED_TIMEOUT / HURRIED_KEEP_ALIVE) + 2
+        assert len(list(islice(keep_alives, needed))) == needed
+        decide(cast.actor("olive"), wait_for_request(run))
+        rest = list(filter(None, lines))
+    assert "Refunded 50 on A-1." in "".join(rest)
+    assert "RUN_FINISHED" in rest[-1]
+    # From a buffer, they would have come by the hundred.
+    assert sum(line.startswith(":") for line in rest) < 100
+
+
+def test_the_proxy_outlasts_the_longest_long_poll_and_a_streams_silence():
     seconds = re.search(r"proxy_read_timeout (\d+)s", (ROOT / "deploy/nginx.conf.template").read_text())[1]
-    assert int(seconds) > LONGEST_WAIT_SECONDS
+    assert int(seconds) > max(LONGEST_WAIT_SECONDS, responses._KEEP_ALIVE_SECONDS)

@@ -49,6 +49,18 @@ def test_clean_up_previews_and_deletes_only_after_approval(hitl, tmp_path, monke
     assert (tmp_path / "outside.txt").exists()
 
 
+def test_the_shop_asks_which_order_and_tells_the_customer_nothing_of_a_denial(hitl):
+    run = hitl.start("shop", "I'd like a refund")
+    run.request.reply("Camping stove, $64")
+    assert run.request.summary == "Refund $64 on order A-2042"
+    run.request.deny("A known fraudster")
+    assert run.output.startswith("I am sorry, but I could not make that refund.")
+    assert "fraudster" not in run.output
+    run = run.follow_up("Then refund the jacket")
+    run.request.edit(amount=100)
+    assert run.output.startswith("Good news: I have refunded $100 on order A-2041.")
+
+
 def test_a_refund_never_shows_its_card(hitl):
     hitl.script(
         call("BillingTool.refund", order="A-1", amount=40, card="4000-1234"), lambda turn: turn.results[0]

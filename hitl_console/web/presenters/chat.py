@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 from typing import Any
+from uuid import UUID
 
 from hitl_console.accounts.actors import Actor
+from hitl_console.accounts.models import Role
+from hitl_console.base.errors import NotFound
 from hitl_console.core import access, parts, pausing, shared_runs
 from hitl_console.core.evidence import images
 from hitl_console.core.models import ActionStatus, Image, Kind, Request, RequestStatus, Run, RunStatus, Worker
-from hitl_console.core.runs import delays, markers
+from hitl_console.core.runs import customers, delays, markers
 from hitl_console.web.presenters import inbox_rows, request_detail
 
 _CUT_SHORT = (RunStatus.FAILED, RunStatus.CANCELLED)
+_AT_WORK = (RunStatus.QUEUED, RunStatus.RUNNING)
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Turn:
     missed_by: int
     # See core/shared_runs.py.
     is_shared: bool
+    is_streamed: bool
 
     @property
     def is_left_out(self) -> bool:
@@ -51,6 +56,22 @@ class Turn:
     @property
     def shows_a_wait(self) -> bool:
         return any(each["item"].is_pending for each in self.asked)
+
+    @property
+    def asks_requester(self) -> bool:
+        return any(each["item"].is_pending and each["item"].for_requester for each in self.asked)
+
+
+def get_streamed_run(actor: Actor, run_id: UUID) -> Run:
+    run = customers.get_streamed_run(actor, run_id, None)
+    if not _may_stream(actor, run):
+        raise NotFound("run")
+    return run
+
+
+def _may_stream(actor: Actor, run: Run) -> bool:
+    """An operator gets the reply whole: the model may be writing about a call that goes to another team."""
+    return access.owns(actor, run) or actor.has(Role.AUDITOR)
 
 
 def list_turns(actor: Actor, run: Run, live_workers: list[Worker]) -> list[Turn]:
@@ -81,6 +102,7 @@ def list_turns(actor: Actor, run: Run, live_workers: list[Worker]) -> list[Turn]
             images=outputs[turn.pk],
             missed_by=sum(not later.remembers(turn) for later in runs[index + 1 :]),
             is_shared=turn.pk in shared,
+            is_streamed=turn.status in _AT_WORK and _may_stream(actor, turn),
         )
         for index, turn in enumerate(runs)
     ]

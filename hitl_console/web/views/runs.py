@@ -9,21 +9,23 @@ from uuid import UUID
 from django.contrib import messages
 from django.db.models import QuerySet, TextField
 from django.db.models.functions import Substr
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, JsonResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
-from hitl_console.base.errors import Conflict
+from hitl_console.base.errors import Conflict, NotFound
 from hitl_console.base.values import clean_text
 from hitl_console.core import access, pausing, runs
 from hitl_console.core.models import ACTIVE, Agent, Run, RunStatus
 from hitl_console.core.runs import catalogue, delays, markers
+from hitl_console.streams import event_stream
 from hitl_console.web import filtering
 from hitl_console.web.decorators import button, form_page, page
 from hitl_console.web.forms import repeats
 from hitl_console.web.forms.schema_fields import parse_context
+from hitl_console.web.live.sessions import load_sign_in
 from hitl_console.web.pagination import get_page
 from hitl_console.web.presenters import chat, timeline
 from hitl_console.web.presenters.suggestions import agent_names
@@ -84,11 +86,32 @@ def run_page(request: HttpRequest, actor: Actor, run_id: UUID) -> HttpResponse:
         "scripted": Agent.objects.filter(name=run.agent, scripted=True).exists(),
         "may_control": access.may_control(actor, run),
         "may_follow_up": access.owns(actor, run),
-        "busy": any(turn.run.is_active for turn in turns),
+        "must_answer": any(turn.asks_requester for turn in turns),
         "has_worker": bool(workers),
         "watches_workers": any(turn.delay or turn.run.status == RunStatus.QUEUED for turn in turns),
     }
     return render(request, "runs/run.html", context)
+
+
+@page(methods=("GET",))
+def events(request: HttpRequest, actor: Actor, run_id: UUID) -> HttpResponseBase:
+    session_key = request.session.session_key or ""
+
+    def recheck() -> None:
+        if not (sign_in := load_sign_in(session_key)):
+            raise NotFound("run")
+        chat.get_streamed_run(sign_in.actor, run_id)
+
+    run = chat.get_streamed_run(actor, run_id)
+    return event_stream(
+        request,
+        run,
+        actor=actor,
+        recheck=recheck,
+        thread_id=str(run.conversation_id),
+        run_id=str(run.pk),
+        after=request.headers.get("Last-Event-ID", ""),
+    )
 
 
 @form_page(Role.REQUESTER)
@@ -110,7 +133,12 @@ def follow_up(request: HttpRequest, actor: Actor, run_id: UUID) -> HttpResponse:
     earlier = access.get_run(actor, run_id)
     text = clean_text(request.POST.get("input", ""), "input", required=True)
     return _start_once(
-        request, actor, agent=earlier.agent, input=text, conversation_id=earlier.conversation_id
+        request,
+        actor,
+        agent=earlier.agent,
+        input=text,
+        conversation_id=earlier.conversation_id,
+        while_waiting=True,
     )
 
 
