@@ -8,7 +8,6 @@ from hitl_console.testing import Turn, call
 HOTELS = "Hilton|Westin|Marriott|Hyatt"
 RACES = ["Monaco", "Silverstone", "Spa", "Suzuka"]
 ORDERS = {"A-2041": ("Rain jacket", 129), "A-2042": ("Camping stove", 64), "A-2043": ("Wool socks", 18)}
-CARD = "4242424242424242"
 
 
 def hotel(turn: Turn) -> Any:
@@ -62,7 +61,7 @@ def refunds(turn: Turn) -> Any:
     if turn.results:
         return _report(turn)
     if asked := re.search(r"(?<![\d.,])(\d+) (?:on|for) (?:order )?([\w-]+)", turn.input):
-        refund = call("BillingTool.refund", order=asked[2], amount=int(asked[1]), card=CARD)
+        refund = call("BillingTool.refund", order=asked[2], amount=int(asked[1]), card="4242424242424242")
         return ["The customer asked for this refund.", refund]
     return "I am a scripted model. Ask me like this: Refund 40 on order A-1003."
 
@@ -74,13 +73,16 @@ def shop(turn: Turn) -> Any:
             "you paid with, and most banks show it within five working days. There is no need to send "
             "anything back. I am sorry that it did not work out, and thank you for your patience."
         )
-    order = _order_in(turn.results[-1] if turn.results else turn.input)
-    if turn.number > 1 or (turn.results and (not order or "not run" in turn.results[-1])):
+    named = _order_in(turn.input)
+    order = named or _order_in("".join(turn.results))
+    if turn.results and (named or turn.number > 1 or not order):
+        if "waiting" in turn.results[-1] and not _feedback(turn):
+            return "That refund is already with our staff. I will write here as soon as they have decided."
         return "I am sorry, but I could not make that refund. Is there anything else that I can do for you?"
     if not turn.results and not re.search(r"refund|money back|return", turn.input, re.IGNORECASE):
         return _small_talk(turn.input)
     if order:
-        return call("BillingTool.refund", order=order, amount=ORDERS[order][1], card=CARD)
+        return call("OrdersTool.refund", order=order, amount=ORDERS[order][1])
     choices = [f"{item}, ${price}" for item, price in ORDERS.values()]
     return call("AskUserTool.ask_user", question="Of course. Which order is it about?", choices=choices)
 

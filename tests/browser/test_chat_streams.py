@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from hitl_console.core import runs
 from hitl_console.core.models import Run
-from tests.browser.operating import PHONE
+from tests.browser.operating import LAPTOP, PHONE
 from tests.browser.operating import visit as visit
 from tests.support import ledger
 from tests.support.engine import start_puppet
@@ -32,8 +32,8 @@ def test_the_chat_streams_in_many_tabs_and_takes_a_follow_up_while_a_call_waits(
     bare_stack.env["HITL_AGENTS"] += f",{Path(__file__).with_name('halting_agent.py')}"
     bare_stack.env["PYTHONPATH"] = str(ROOT)
     bare_stack.start()
-    assert httpx.get(f"{bare_stack.url}/shop/").status_code == 404
-    assert httpx.post(f"{bare_stack.url}/shop/chat", json={}).status_code == 404
+    assert httpx.get(f"{bare_stack.url}/shop/", timeout=60).status_code == 404
+    assert httpx.post(f"{bare_stack.url}/shop/chat", json={}, timeout=60).status_code == 404
     run = runs.start_run(actor=cast.actor("rita"), agent="halting", input="go")
     page = visit("rita", f"/runs/{run.pk}/")
     page.evaluate(RECORD)
@@ -92,7 +92,9 @@ def test_a_customer_asks_for_a_refund_and_sees_the_reply_arrive(bare_stack, visi
     page.evaluate(RECORD)
     with page.context.expect_page() as opened:
         page.get_by_role("link", name="decide it in the inbox").click()
+    opened.value.set_viewport_size(LAPTOP)
     opened.value.locator(".row").get_by_role("link", name="Refund $129").click()
+    expect(opened.value.locator("#detail")).to_contain_text("<i>Any</i> news?")
     opened.value.get_by_role("button", name="Approve", exact=True).click()
     expect(page.locator(".bubble").last).to_contain_text("thank you for your patience.")
     expect(page.get_by_text("Waiting for our staff")).to_be_hidden()
@@ -106,7 +108,7 @@ def test_a_customer_asks_for_a_refund_and_sees_the_reply_arrive(bare_stack, visi
 
     body = {"threadId": "t", "runId": "r", "messages": [{"id": "1", "role": "user", "content": "Thanks"}]}
     claims = {"HITL-On-Behalf-Of": first.on_behalf_of, "Cookie": f"shop_customer={first.on_behalf_of}"}
-    assert httpx.post(f"{bare_stack.url}/shop/chat", json=body, headers=claims).status_code == 401
+    assert httpx.post(f"{bare_stack.url}/shop/chat", json=body, headers=claims, timeout=60).status_code == 401
     page.get_by_role("button", name="New chat").click()
     expect(page.locator(".mine")).to_have_count(0)
 

@@ -133,7 +133,7 @@ def test_a_conversation_goes_through_a_question_an_edit_a_second_message_and_res
     growing = {"".join(texts) for texts, _ in site.drawn(1)}
     assert all(map(first.output.startswith, growing))
     assert len(growing) > 3
-    assert not re.search("olive|It was worn|4242424242|BillingTool", json.dumps(site.reports("place")))
+    assert not re.search("olive|It was worn|OrdersTool|sample refund", json.dumps(site.reports("place")))
 
     # A new page sends the same inputs, which start nothing.
     site.open_page()
