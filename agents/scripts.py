@@ -79,8 +79,8 @@ def shop(turn: Turn) -> Any:
         if "waiting" in turn.results[-1] and not _feedback(turn):
             return "That refund is already with our staff. I will write here as soon as they have decided."
         return "I am sorry, but I could not make that refund. Is there anything else that I can do for you?"
-    if not turn.results and not re.search(r"refund|money back|return", turn.input, re.IGNORECASE):
-        return _small_talk(turn.input)
+    if not turn.results and (words := _small_talk(turn.input)):
+        return words
     if order:
         return call("OrdersTool.refund", order=order, amount=ORDERS[order][1])
     choices = [f"{item}, ${price}" for item, price in ORDERS.values()]
@@ -100,6 +100,8 @@ def _small_talk(text: str) -> str:
         )
     if _last("never mind|cancel|keep", text):
         return "Understood. Our staff see this message beside any refund of yours that is still waiting."
+    if _last("refund|refunded|money back|return", text):
+        return ""
     if _last("ship|shipping|deliver|delivery", text):
         return "We ship within two working days, and delivery is free on orders over $50."
     if _last("thanks|thank", text):

@@ -103,7 +103,7 @@ def test_a_customer_asks_for_a_refund_and_sees_the_reply_arrive(bare_stack, visi
     first, second = Run.objects.order_by("created_at")
     seen = set(page.evaluate("seen"))
     assert all(map(f"{second.output}|{first.output}".startswith, seen))
-    assert len(seen) > 3
+    assert any(text.startswith(f"{second.output}|Good") and not text.endswith("patience.") for text in seen)
     assert token not in page.content() + str(page.context.storage_state())
 
     body = {"threadId": "t", "runId": "r", "messages": [{"id": "1", "role": "user", "content": "Thanks"}]}

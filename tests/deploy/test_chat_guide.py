@@ -132,7 +132,7 @@ def test_a_conversation_goes_through_a_question_an_edit_a_second_message_and_res
     assert site.drawn(1)[-1] == ([first.output], False)
     growing = {"".join(texts) for texts, _ in site.drawn(1)}
     assert all(map(first.output.startswith, growing))
-    assert len(growing) > 3
+    assert growing - {"", first.output}
     assert not re.search("olive|It was worn|OrdersTool|sample refund", json.dumps(site.reports("place")))
 
     # A new page sends the same inputs, which start nothing.

@@ -57,6 +57,8 @@ def test_the_shop_asks_which_order_and_tells_the_customer_nothing_of_a_denial(hi
     assert run.output.startswith("I am sorry, but I could not make that refund.")
     assert "fraudster" not in run.output
     run = run.follow_up("Then refund the jacket")
+    again = run.follow_up("Refund the jacket!", while_waiting=True)
+    assert again.output.startswith("That refund is already with our staff.")
     run.request.edit(amount=100)
     assert run.output.startswith("Good news: I have refunded $100 on order A-2041.")
 
