@@ -15,8 +15,8 @@ from tests.support.evidence import DIFF
 from tests.web.helpers import decide
 from tests.web.visiting import ask, post_decision, typed, visitor, words
 
-# Only a recovery can have a conflict.
-CODES = set(Code) - {Code.CONFLICT}
+# Only a recovery can have a conflict, and only a run later messages.
+CODES = set(Code) - {Code.CONFLICT, Code.LATER_MESSAGES}
 
 
 def worrying(cast, order="A-1"):

@@ -8,14 +8,16 @@ from griptape.tasks import PromptTask
 from hitl_console import gate
 from hitl_console.base import limits
 from hitl_console.base.errors import Conflict
-from hitl_console.core import runs
+from hitl_console.cli.terminal import Terminal
+from hitl_console.core import overlaps, runs
 from hitl_console.core.drafts import Draft
 from hitl_console.core.history import erasure
 from hitl_console.core.locks import Lease
 from hitl_console.core.models import Request, Run, Source
 from hitl_console.core.requests import bulk, opening, warnings
-from hitl_console.core.runs import late_secrets, overlaps
+from hitl_console.core.runs import late_secrets
 from hitl_console.core.terms import Terms
+from hitl_console.notifications.slack import blocks
 from hitl_console.notifications.slack.content import console_only
 from hitl_console.testing import ScriptedPromptDriver, call
 from tests.agents.puppet import Shop
@@ -218,7 +220,7 @@ def test_a_held_turn_lets_the_next_begin(bare_stack, cast):
 
 
 @on_sqlite
-def test_the_approver_cannot_miss_a_later_message_or_read_another_teams(engine, cast):
+def test_the_approver_cannot_miss_a_later_message_or_read_another_teams(engine, cast, capsys, monkeypatch):
     request = engine.ask(gate={"team": "finance"})
     page, path = client_of(cast.user("fay")), f"/requests/{request.pk}/"
 
@@ -239,6 +241,12 @@ def test_the_approver_cannot_miss_a_later_message_or_read_another_teams(engine, 
     assert (
         console_only(request, warnings.warnings_of(None, request)) == "The requester has written again since."
     )
+    assert "has written again" in str(blocks.message(request))
+    monkeypatch.setattr("sys.stdin", None)
+    with pytest.raises(EOFError):
+        Terminal(cast.actor("fay"))._present(request)
+    printed = capsys.readouterr().err
+    assert ("really”" in printed, "zanzibar" in printed) == (True, False)
     in_bulk = bulk.decide_many(actor=cast.actor("fay"), seen=[(request.pk, 1)], action="approve")
     assert in_bulk[request.pk].code == "warned"
     assert approve(warnings.warnings_of(cast.actor("fay"), request)).status_code == 200

@@ -29,7 +29,7 @@ class Run(models.Model):
     thread_key = models.CharField(max_length=64, null=True)
     message_id = EncryptedText(null=True)  # as the chat's client named it
 
-    # For turns that are unfinished at the same time: see core/runs/overlaps.py.
+    # For turns that are unfinished at the same time: see core/overlaps.py.
     overlaps = models.BooleanField(default=False, db_default=False)  # it came while another was unfinished
     is_followed = models.BooleanField(default=False, db_default=False)  # another came while it was
     is_behind = models.BooleanField(default=False, db_default=False)  # queued until no earlier one is at work

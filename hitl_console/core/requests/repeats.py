@@ -5,10 +5,9 @@ from typing import Any
 
 from hitl_console.base import sql
 from hitl_console.base.values import digest, same_json, whole_numbers
-from hitl_console.core import parts
+from hitl_console.core import overlaps, parts
 from hitl_console.core.drafts import Draft
 from hitl_console.core.models import ActionStatus, Kind, Request, RequestStatus, Run, Source
-from hitl_console.core.runs import overlaps
 
 # It says nothing of the decision, which is the other turn's to report.
 ALREADY_ASKED = (

@@ -6,10 +6,9 @@ from uuid import UUID
 from hitl_console import hints
 from hitl_console.base import sql
 from hitl_console.base.db import transaction
-from hitl_console.core import parts
+from hitl_console.core import overlaps, parts
 from hitl_console.core.locks import Lease, LeaseLost, lock_leased_run, lock_run_and_read, require_lease
 from hitl_console.core.models import Proposal, ProposalStatus, Request, RequestStatus, Run, RunStatus
-from hitl_console.core.runs import overlaps
 from hitl_console.core.states.runs import RUN
 
 # The version of each request that a worker is waiting on.

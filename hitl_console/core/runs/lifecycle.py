@@ -18,7 +18,7 @@ from hitl_console.base import clock, limits, sql
 from hitl_console.base.db import transaction
 from hitl_console.base.errors import Conflict, Forbidden, NotFound, invalid_field
 from hitl_console.base.values import check_json, clean_name, clean_text
-from hitl_console.core import access, masking, parts, pausing, restores, run_secrets, waking
+from hitl_console.core import access, masking, overlaps, parts, pausing, restores, run_secrets, waking
 from hitl_console.core.locks import (
     Lease,
     lease_end,
@@ -40,7 +40,7 @@ from hitl_console.core.models import (
     RunStatus,
 )
 from hitl_console.core.requests import closing
-from hitl_console.core.runs import catalogue, customers, holding, journal, markers, overlaps
+from hitl_console.core.runs import catalogue, customers, holding, journal, markers
 from hitl_console.core.states.runs import RUN
 
 MAX_RECOVERIES = 5

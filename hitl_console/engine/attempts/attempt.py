@@ -16,11 +16,11 @@ from hitl_console.base import clock
 from hitl_console.base.backends.isolation import CommitInDoubt
 from hitl_console.base.db import release_connection
 from hitl_console.base.errors import Problem
-from hitl_console.core import run_secrets, runs
+from hitl_console.core import overlaps, run_secrets, runs
 from hitl_console.core.locks import Lease, LeaseLost, request_in
 from hitl_console.core.models import Request, RequestStatus, Run, Step, StepState
 from hitl_console.core.pausing import AgentPaused
-from hitl_console.core.runs import holding, journal, late_secrets, overlaps
+from hitl_console.core.runs import holding, journal, late_secrets
 from hitl_console.engine.attempts.connections import Connections
 from hitl_console.engine.attempts.heard import Heard
 from hitl_console.engine.attempts.host import Host

@@ -13,7 +13,7 @@ from griptape.memory.structure import Run as Turn
 from griptape.structures import Structure
 
 from hitl_console.base.values import digest
-from hitl_console.core.runs import overlaps
+from hitl_console.core import overlaps
 from hitl_console.engine import steps
 from hitl_console.engine.attempts.attempt import Attempt
 from hitl_console.engine.attempts.scopes import Scope

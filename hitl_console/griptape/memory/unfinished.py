@@ -5,7 +5,7 @@ from griptape.tasks import PromptTask
 
 from hitl_console.base.values import dump_json
 from hitl_console.core.models import Kind, Request, Source
-from hitl_console.core.runs.overlaps import Unfinished
+from hitl_console.core.overlaps import Unfinished
 
 # Griptape has already fitted the history to the model's limit, without these.
 _QUOTED_CHARACTERS = 1000

@@ -59,7 +59,7 @@ def test_erasing_a_run_clears_every_table_and_the_chain_still_verifies(cast, eng
 def test_a_run_is_erased_only_once_it_and_its_conversation_are_at_rest(cast, engine):
     first = engine.start("Hello.", input=NAME)
     follow_up = engine.start(refund(), conversation_id=first.conversation_id)
-    for run, cause in ((follow_up, "has not ended"), (first, "later run")):
+    for run, cause in ((follow_up, "has not ended"), (first, "Another run")):
         with pytest.raises(Conflict, match=cause):
             erasure.erase_run(actor=SHELL, run_id=run.pk)
     runs.cancel_run(actor=cast.actor("rita"), run_id=follow_up.pk)

@@ -6,6 +6,7 @@ From then on both may be at work, and each knows only the turns that had ended w
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 from uuid import UUID
 
 from django.db.models import F
@@ -42,7 +43,7 @@ def let_next_begin(run: Run) -> None:
     """Call once this locked run has begun to wait, or has ended."""
     if not run.is_followed:
         return
-    unfinished = {"conversation_id": run.conversation_id, "finished_at": None}
+    unfinished: dict[str, Any] = {"conversation_id": run.conversation_id, "finished_at": None}
     # The lock comes first. Of two turns that stop together, the second then sees that both have.
     behind, turns = sql.read(
         sql.query(
@@ -95,7 +96,7 @@ def turns_beside(run: Run) -> list[UUID]:
     """The turns that were or are under way at the same time as this one, so that neither knows the other."""
     begun = Run.objects.filter(conversation_id=run.conversation_id, beside__isnull=False)
     later = begun.filter(created_at__gt=run.created_at).values_list("pk", "beside")
-    return [*map(UUID, run.beside or ()), *(pk for pk, beside in later if str(run.pk) in beside)]
+    return [*map(UUID, run.beside or ()), *(pk for pk, beside in later if str(run.pk) in (beside or ()))]
 
 
 def steps_beside(run: Run, key: str) -> list[Step]:
