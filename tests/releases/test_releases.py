@@ -201,7 +201,7 @@ def test_a_releases_budgets_routes_turns_and_waiting_changes_come_back(kept_data
 
 @pytest.mark.parametrize("release", RELEASES[7:], ids=lambda folder: folder.name)
 def test_a_releases_thread_goes_on_around_its_waiting_turn(kept_database):
-    engine, olive = Engine(cast=None), actor_for(find_user("olive"), "page")
+    engine, (fay, lee) = Engine(cast=None), (actor_for(find_user(name), "page") for name in ("fay", "lee"))
     thread = threads.named(actor_for(find_user("rita"), "token"), "puppet", "Zoë", "help")
 
     def send(text, reply):
@@ -211,9 +211,9 @@ def test_a_releases_thread_goes_on_around_its_waiting_turn(kept_database):
 
     assert send("Any news?", "Asked twice.").output == "Not yet."
     request = Request.objects.get(run__input="Refund T-1")
-    assert "Any news?" in warnings.warnings_of(olive, request)[0].text
+    assert "Any news?" in warnings.warnings_of(fay, request)[0].text
     assert "already asked" in send("Again", refund(order="T-1")).output
-    decide(olive, request)
+    decide(lee, decide(fay, request))
     engine.work()
     history = journal.load(send("Thanks", "Welcome.")).history.values()
     assert [asked for asked, _ in history] == ["Any news?", "Again", "Refund T-1"]
