@@ -8,7 +8,7 @@ import json
 import logging
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from queue import SimpleQueue
 from typing import Any
@@ -60,9 +60,9 @@ def user_changed(user_id: int) -> None:
     after_commit(_send, ("users", user_id))
 
 
-def reply_grew(run_id: UUID, sealed: str) -> None:
+def replies_grew(sealed: Mapping[UUID, str]) -> None:
     """The one hint with content: see core/runs/partials.py."""
-    _send_now([("partial", f"{run_id} {sealed}")])
+    _send_now([("partial", f"{run_id} {text}") for run_id, text in sealed.items()])
 
 
 def gather_page_hints() -> None:

@@ -1,7 +1,8 @@
-"""An agent whose model takes a moment, and then writes at a steady pace. Its first word is the time."""
+"""An agent whose model waits for a signal, and then writes at a steady pace. Its first word is the time."""
 
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from attrs import define
 from griptape.common import DeltaMessage, PromptStack, TextDeltaMessageContent
@@ -17,7 +18,10 @@ TOKENS, TOKENS_PER_SECOND = 100, 25
 @define
 class Steady(ScriptedPromptDriver):
     def try_stream(self, prompt_stack: PromptStack) -> Iterator[DeltaMessage]:
-        time.sleep(max(current_run().context["speak_at"] - time.time(), 0))
+        context = current_run().context
+        while not (signal := Path(context["signal"])).exists():
+            time.sleep(1)
+        time.sleep(max(signal.stat().st_mtime + context["delay"] - time.time(), 0))
         yield DeltaMessage(content=TextDeltaMessageContent(f"{time.time():.4f} "))
         for _ in range(TOKENS):
             time.sleep(1 / TOKENS_PER_SECOND)

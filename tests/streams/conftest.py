@@ -34,11 +34,13 @@ def relayed(monkeypatch):
     def relaying(writing):
         def send():
             writing.has_grown = True
-            relay._send(writing)
+            relay._send([writing])
 
         yield send
 
     monkeypatch.setattr(relay, "is_running", True)
     monkeypatch.setattr(relay, "relaying", relaying)
-    monkeypatch.setattr(hints, "reply_grew", lambda _, sealed: sent.append(partials.unseal(sealed)))
+    monkeypatch.setattr(
+        hints, "replies_grew", lambda sealed: sent.extend(map(partials.unseal, sealed.values()))
+    )
     return sent

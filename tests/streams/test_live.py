@@ -72,7 +72,7 @@ def words_arrive_masked_as_they_are_written_and_a_new_try_replaces_them(customer
         for text, name in [("Hello", "a"), ("Hello, it is ", "b"), ("Hello, it is [redacted] now. ", "c")]:
             until(text)
             forged = Partial(run_id=run.pk, attempt=9, sequence=9, number=0, text="Forged " * 9)
-            hints.reply_grew(run.pk, forged.model_dump_json())
+            hints.replies_grew({run.pk: forged.model_dump_json()})
             ledger.release(name)
         until("Let me start over, in other words, from the top. ")
         ledger.release("d")

@@ -25,6 +25,8 @@ _CHARACTERS_PER_SECOND = 20_000
 _BUSIEST = 0.2
 # An unchanged text is sent again after this long, for a reader who has just joined.
 _REPEAT_SECONDS = 1
+# Few, as another message's first words may have to wait for them.
+_BATCH = 8
 
 
 @dataclass(eq=False)
@@ -47,6 +49,8 @@ class Relay:
         self._has_work = threading.Event()
         self._sequence = count()
         self._seconds_each = 0.0
+        # When the thread will next look by itself.
+        self._wakes_at = math.inf
         self.is_running = False
 
     def start(self) -> None:
@@ -59,7 +63,7 @@ class Relay:
 
         def note_change() -> None:
             had_grown, writing.has_grown = writing.has_grown, True
-            if not had_grown:
+            if not had_grown and self._due_at(writing) < self._wakes_at:
                 self._has_work.set()
 
         self._writings.add(writing)
@@ -82,33 +86,39 @@ class Relay:
     def _run(self) -> None:
         while True:
             self._has_work.clear()
-            writing = min(self._writings.copy(), key=self._due_at, default=None)
-            wait = self._due_at(writing) - time.monotonic() if writing else math.inf
-            if writing is None or wait > 0:
-                self._has_work.wait(None if wait == math.inf else wait)
+            self._wakes_at = math.inf
+            due_at, now = {each: self._due_at(each) for each in self._writings.copy()}, time.monotonic()
+            due = sorted((each for each in due_at if due_at[each] <= now), key=due_at.__getitem__)
+            if not due:
+                self._wakes_at = min(due_at.values(), default=math.inf)
+                self._has_work.wait(None if self._wakes_at == math.inf else self._wakes_at - now)
                 continue
+            batch = [each for each in due if not each.sent] or due[:_BATCH]
             began = time.thread_time()
             try:
-                self._send(writing)
+                self._send(batch)
             except Exception as error:
-                logger.warning("A reply will arrive whole, as a part failed (%s).", type(error).__name__)
-            self._seconds_each += (time.thread_time() - began - self._seconds_each) / 10
+                logger.warning("Replies will arrive whole, as a part failed (%s).", type(error).__name__)
+            self._seconds_each += ((time.thread_time() - began) / len(batch) - self._seconds_each) / 10
 
-    def _send(self, writing: Writing) -> None:
-        has_grown, writing.has_grown, writing.sent_at = writing.has_grown, False, time.monotonic()
-        if has_grown:
-            text = writing.read()
-            writing.reads, writing.length = writing.reads + bool(text), len(text)
-            writing.sent = partials.public_part(text, writing.secrets)
-        if writing.sent:
-            partial = partials.Partial(
-                run_id=writing.lease.run_id,
-                attempt=writing.lease.attempt,
-                sequence=next(self._sequence),
-                number=writing.number,
-                text=writing.sent,
-            )
-            hints.reply_grew(partial.run_id, partial.seal())
+    def _send(self, batch: list[Writing]) -> None:
+        """In one round trip, so that a slow Redis or a busy machine builds up no queue."""
+        for writing in batch:
+            has_grown, writing.has_grown, writing.sent_at = writing.has_grown, False, time.monotonic()
+            if has_grown:
+                text = writing.read()
+                writing.reads, writing.length = writing.reads + bool(text), len(text)
+                writing.sent = partials.public_part(text, writing.secrets)
+        hints.replies_grew({each.lease.run_id: self._seal(each) for each in batch if each.sent})
+
+    def _seal(self, writing: Writing) -> str:
+        return partials.Partial(
+            run_id=writing.lease.run_id,
+            attempt=writing.lease.attempt,
+            sequence=next(self._sequence),
+            number=writing.number,
+            text=writing.sent,
+        ).seal()
 
 
 relay = Relay()
