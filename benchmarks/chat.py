@@ -80,8 +80,11 @@ def run_chats(stack: Stack, cast: Cast) -> None:
         f"{threads_before}, {footprint(stack.web)[0]}",
     )
     report("Its pooled connections, and its CPU while all are silent", f"{connections_of(stack)}, {cpu:.1%}")
+    spent = {process: cpu_seconds_of(process) for process in (stack.worker, stack.web)}
     signal.touch()
     delays, texts = zip(*asyncio.run(listen_to_all(listeners)), strict=True)
+    each_chat = [f"{(cpu_seconds_of(each) - spent[each]) * 1000 / CHATS:.0f} ms" for each in spent]
+    report("CPU for each reply in the worker, and in the web process", ", ".join(each_chat))
     assert list(texts) == [[Run.objects.get(pk=run.pk).output] for run in started]
     is_met = statistics.quantiles(delays, n=20, method="inclusive")[-1] <= TARGET_SECONDS
     report(
