@@ -142,7 +142,8 @@ async function send(exchange) {
       // The question has closed, but the turn goes on.
       resume = undefined;
     } else {
-      const problem = resume && refusal.status === 422 ? "Sorry, I cannot use that answer. Please try another." : detail;
+      const problem =
+        resume && refusal.status === 422 ? "Sorry, I cannot use that answer. Please try another." : detail;
       save(Object.assign(exchange, { endedAt: Date.now(), problem, isRefused: true }));
     }
   }
