@@ -76,7 +76,7 @@ def shop(turn: Turn) -> Any:
     named = _order_in(turn.input)
     order = named or _order_in("".join(turn.results))
     if turn.results and (named or turn.number > 1 or not order):
-        if "waiting" in turn.results[-1] and not _feedback(turn):
+        if "already asked for" in turn.results[-1]:
             return "That refund is already with our staff. I will write here as soon as they have decided."
         return "I am sorry, but I could not make that refund. Is there anything else that I can do for you?"
     if not turn.results and (words := _small_talk(turn.input)):
