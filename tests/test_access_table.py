@@ -38,6 +38,7 @@ NOBODY = set()
 
 APPROVAL, NEW_RUN = {"action": "approve", "version": 1}, {"agent": "puppet", "input": "Hello"}
 BULK = {"action": "approve", "id": "{request}", "version-{request}": 1}
+CHAT = {"threadId": "t", "runId": "r", "messages": [{"id": "m", "role": "user", "content": "Hello"}]}
 RULE = {"name": "r", "effect": "deny"}
 
 PAGES = [
@@ -67,6 +68,7 @@ PAGES = [
     ("POST /runs/new/", REQUESTERS, NEW_RUN),
     ("POST /runs/cancel-up-to/{run}/", CONTROLLERS),
     ("GET /runs/{run}/", READERS),
+    ("GET /runs/{run}/events/", CONTROLLERS | AUDITOR),
     ("POST /runs/{run}/cancel/", CONTROLLERS),
     ("POST /runs/{ended}/retry/", CONTROLLERS),
     ("POST /runs/{ended}/follow-up/", OWNER, NEW_RUN),
@@ -167,6 +169,7 @@ API = [
     ("GET /api/v1/runs", SIGNED_IN),
     ("POST /api/v1/runs", REQUESTERS, NEW_RUN),
     ("GET /api/v1/runs/{run}", READERS),
+    ("GET /api/v1/runs/{run}/events", READERS),
     ("POST /api/v1/runs/{run}/cancel", CONTROLLERS),
     ("POST /api/v1/runs/{ended}/retry", CONTROLLERS),
     ("GET /api/v1/requests", SIGNED_IN),
@@ -183,6 +186,7 @@ API = [
     ("POST /api/v1/requests/{started}/finish", OWNER),
     ("POST /api/v1/sessions/end", REQUESTERS, {"session": "1"}),
     ("GET /api/v1/audit", AUDITORS),
+    ("POST /api/v1/agents/puppet/ag-ui", REQUESTERS, CHAT),
     ("POST /api/v1/agents/puppet/pause", ADMIN),
     ("POST /api/v1/agents/puppet/resume", ADMIN),
     ("GET /api/v1/rules", OPERATORS | AUDITORS),
@@ -264,6 +268,8 @@ def call(callers, name, is_api, method, path, body):
     else:
         client.defaults["HTTP_AUTHORIZATION"] = f"Bearer {token}"
     options = {"content_type": "application/json"} if is_api and method != "GET" else {}
+    if path.endswith("/ag-ui"):
+        options["headers"] = {"HITL-On-Behalf-Of": "kim"}
     with undone():
         before = Head.objects.get().seq
         response = getattr(client, method.lower())(path, body, **options)

@@ -6,13 +6,15 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
 from hitl_console.accounts.actors import Actor
 from hitl_console.api.asgi.long_polls import keep_waiting
+from hitl_console.api.common import streams
 from hitl_console.api.common.auth import ApiRequest
+from hitl_console.api.common.customers import OnBehalfOf, customer_in
 from hitl_console.api.common.idempotency import IdempotencyKey, create_idempotently
 from hitl_console.api.common.inputs import Input, Wait, example
 from hitl_console.api.common.outputs import serialize
@@ -24,6 +26,7 @@ from hitl_console.base.values import clean_name, normalized
 from hitl_console.core import access, models, overdue, runs, shared_runs
 from hitl_console.core.models import RunStatus
 from hitl_console.core.requests import deadlines
+from hitl_console.core.runs import customers
 
 router = Router(tags=["Runs"])
 
@@ -36,11 +39,14 @@ class NewRun(Input):
     context: dict[str, Any] | None = Field(None, description="Operators and rules see it; the model never.")
     on_behalf_of: str | None = None
     conversation_id: UUID | None = Field(None, strict=False, description="From an earlier run of yours.")
+    while_waiting: bool | None = Field(None, description="Take it although earlier turns have not ended.")
 
 
 class RunFilter(Paging):
     status: RunStatus | None = None
     agent: str = text_filter()
+    conversation_id: UUID | None = None
+    on_behalf_of: str = text_filter("Compared exactly.")
 
 
 class Run(BaseModel):
@@ -83,6 +89,10 @@ def list_runs(request: ApiRequest, query: Query[RunFilter]) -> RunPage:
     rows = access.visible_runs(request.auth).defer("raw_input", "raw_context", "raw_output", "secrets")
     if query.status:
         rows = rows.filter(status=query.status)
+    if query.conversation_id:
+        rows = rows.filter(conversation_id=query.conversation_id)
+    if customer := clean_name(query.on_behalf_of, "on_behalf_of"):
+        rows = rows.filter(customers.runs_for(request.auth, customer))
     if agent := clean_name(query.agent, "agent"):
         agent = request.auth.acting_as(agent)
         names = rows.order_by().values_list("agent", flat=True).distinct()
@@ -100,6 +110,17 @@ def get_run(request: ApiRequest, run_id: UUID, wait: Wait = 0) -> Run:
     if row.is_active and not (run.status == RunStatus.WAITING and run.pending_requests):
         keep_waiting(request, wait)
     return run
+
+
+@router.get("/runs/{run_id}/events", openapi_extra=streams.DOCUMENTED)
+def stream_run(
+    request: ApiRequest, run_id: UUID, header: OnBehalfOf = None, after: streams.LastEventId = None
+) -> HttpResponseBase:
+    """What the run says to its customer, until it ends or asks them. For another customer's run, 404."""
+    customer = customer_in(header)
+    run = customers.get_streamed_run(request.auth, run_id, customer)
+    ids = {"thread_id": str(run.conversation_id), "run_id": str(run.pk)}
+    return streams.stream_to_token(request, run, customer, after=after or "", **ids)
 
 
 @router.post("/runs/{run_id}/cancel", response=Run)
