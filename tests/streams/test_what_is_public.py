@@ -19,6 +19,7 @@ from hitl_console.core import runs
 from hitl_console.core.history import erasure, pruning
 from hitl_console.core.requests import proposals
 from hitl_console.core.requests.deciding import Decision
+from hitl_console.core.runs import public
 from hitl_console.streams import positions
 from hitl_console.testing import ScriptedPromptDriver, call
 from tests.streams.chat import Chat
@@ -263,3 +264,20 @@ def test_it_takes_the_runs_customer_and_an_id_of_its_own(engine, get, read):
     assert [get(run, each).status_code for each in ({}, {"HITL-On-Behalf-Of": "lee"})] == [404, 404]
     for wrong in ("7", f"{run.pk}.x", read(other).last_id, str(other.pk)):
         assert get(run, kim | {"Last-Event-ID": wrong}).status_code == 422
+
+
+@on_sqlite
+@pytest.mark.parametrize("calls", [1, 2])
+@pytest.mark.parametrize("action", ["deny", "approve"])
+def test_staffs_words_are_no_reply_where_a_tools_result_is(engine, action, calls):
+    def build():
+        driver = says([call("Tool.act")] * calls)
+        gated = tool(lambda: REPLY, options={"summary": "Refund"})
+        return Agent(tasks=[PromptTask(prompt_driver=driver, tools=[gated], reflect_on_tool_use=False)])
+
+    run = engine.start_agent(build)
+    for request in engine.pending(run):
+        engine.decide(request, action, feedback="A known fraudster.")
+    state = public.read([run.pk])[run.pk]
+    assert (state.has_ended, REPLY in (state.reply or "")) == (True, action == "approve")
+    assert "fraudster" not in str(state)
