@@ -1,6 +1,9 @@
 """A turn that comes before the earlier ones have ended."""
 
+import re
+
 import pytest
+from django.utils.html import strip_tags
 from griptape.memory.structure import ConversationMemory, SummaryConversationMemory
 from griptape.structures import Agent, Pipeline
 from griptape.tasks import PromptTask
@@ -237,6 +240,7 @@ def test_the_approver_cannot_miss_a_later_message_or_read_another_teams(engine, 
     shown = page.get(f"{path}detail/").text
     assert ("&lt;b&gt;Never mind" in shown, "really" in shown, "zanzibar" in shown) == (True, True, False)
     assert "3 later messages" in shown
+    assert "another" not in shown.partition("Later messages")[2]
     assert sum(each.request_id == request.pk for each in events("request.followed")) == 3
     assert (
         console_only(request, warnings.warnings_of(None, request)) == "The requester has written again since."
@@ -250,3 +254,10 @@ def test_the_approver_cannot_miss_a_later_message_or_read_another_teams(engine, 
     in_bulk = bulk.decide_many(actor=cast.actor("fay"), seen=[(request.pk, 1)], action="approve")
     assert in_bulk[request.pk].code == "warned"
     assert approve(warnings.warnings_of(cast.actor("fay"), request)).status_code == 200
+
+
+def test_the_approver_sees_whose_messages_they_are(engine, cast):
+    request = engine.ask(on_behalf_of="kim")
+    engine.start("Noted.", input="Never mind", **after(request.run))
+    shown = strip_tags(client_of(cast.user("olive")).get(f"/requests/{request.pk}/detail/").text)
+    assert re.findall(r"rita for kim\s*(Do it|Never mind)", shown) == ["Do it", "Never mind"]

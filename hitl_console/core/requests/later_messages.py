@@ -22,6 +22,7 @@ class Message:
     run_id: UUID
     # Masked. None if the reader may not see it.
     text: str | None
+    customer: str = ""
 
 
 def in_brief(actor: Actor | None, requests: Iterable[Request]) -> dict[UUID, list[Message]]:
@@ -47,7 +48,7 @@ def in_brief(actor: Actor | None, requests: Iterable[Request]) -> dict[UUID, lis
 
     return {
         run.pk: [
-            Message(turn.pk, turn.start if may_read(run, turn) else None)
+            Message(turn.pk, turn.start, turn.on_behalf_of) if may_read(run, turn) else Message(turn.pk, None)
             for turn in later
             if turn.conversation_id == run.conversation_id and turn.created_at > run.created_at
         ]
