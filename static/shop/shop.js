@@ -66,7 +66,11 @@ function draw() {
   const items = exchanges.flatMap((exchange) => [...itemsOf(exchange)]).sort((one, other) => one.at - other.at);
   const open = conversation.openQuestion();
   const working = exchanges.filter(({ endedAt, waitsSince }) => !endedAt && !waitsSince);
-  if (open) items.push({ key: `${open.question.id}.choices`, at: 0, make: () => choices(open) });
+  if (open) {
+    // A late reply to an earlier message must not come between the question and its choices.
+    items.sort((one, other) => Number(one.key === open.question.id) - Number(other.key === open.question.id));
+    items.push({ key: `${open.question.id}.choices`, at: 0, make: () => choices(open) });
+  }
   if (working.some(({ replies }) => !replies.length)) items.push({ key: "…", at: 0, make: () => copyOf("#typing") });
   place(items);
 

@@ -39,15 +39,17 @@ def test_every_route_refuses_a_query_parameter_that_the_document_does_not_name(a
         "/requests/{request_id}/decision": {"action": "deny", "version": 1},
         "/requests/{request_id}/comments": {"text": "Hello"},
         "/requests/{request_id}/release": {"claim": "0123456789abcdef"},
+        "/agents/{name}/ag-ui": {"threadId": "t", "runId": "r", "messages": []},
         "/sessions/end": {"agent": "a", "session": "s"},
         "/requests/{request_id}/assign": {"user": None},
         **dict.fromkeys(("/rules", "/rules/{rule_id}"), {"name": "A", "effect": "deny"}),  # noqa: RUF024
     }
+    kim = {"HITL-On-Behalf-Of": "kim"}
     for path, methods in admin.get("/openapi.json").json()["paths"].items():
         path = path.removeprefix("/api/v1")
         address = path.format(run_id=uuid4(), request_id=uuid4(), image_id=uuid4(), rule_id=1, name="puppet")
         for method, operation in methods.items():
-            response = admin.request(method, f"{address}?agnet=a", json=bodies.get(path, {}))
+            response = admin.request(method, f"{address}?agnet=a", json=bodies.get(path, {}), headers=kim)
             assert refusal(response) == (422, "unknown_field"), (method, path)
             known = [each for each in operation["parameters"] if each["in"] == "query"]
             names = ", ".join(each["name"] for each in known) or "none"

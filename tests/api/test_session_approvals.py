@@ -7,7 +7,7 @@ from hitl_console.audit import sealing
 from hitl_console.core.history import erasure
 from hitl_console.core.models import Rule
 from hitl_console.core.rules.files import applying
-from hitl_console.worker.sweeper import sweep
+from hitl_console.worker.sweeper import tidy
 from tests.api.calls import refusal
 from tests.support.engine import refund
 
@@ -190,9 +190,9 @@ def test_it_ends_with_its_session_after_twelve_hours_or_with_its_request_s_conte
 
     allow(decider, call(asker), "tool")
     pass_time(12 * HOURS - 600)
-    sweep()
+    tidy()
     assert passes(asker)
     pass_time(600)
     assert (passes(asker), admin.everything("/rules"), decider.everything("/rules")) == (False, [], [])
-    sweep()
+    tidy()
     assert Rule.objects.count() == 0

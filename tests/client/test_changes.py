@@ -19,8 +19,8 @@ def test_an_outside_agents_model_is_told_each_change_in_a_long_text():
     request = {"original_arguments": {"content": FILE}, "arguments": {"content": edited}, "feedback": ""}
     first, second = remark_on(request).split("; ")
     assert first == (
-        'Before this call ran, a person changed content at line 900 from "…= 899\\nsetting_900 = 900\\n'
-        'setting_901 = 901\\nsetting_902…" to "…= 899\\nsetting_900 = off\\nsetting_901 = 901\\nsetting_902…"'
+        'Before this call ran, a person changed content at line 900 from "…setting_900 = 900…" '
+        'to "…setting_900 = off…"'
     )
     assert second.startswith("content at line 4000 from ")
     assert ["setting_4000 =" in side for side in second.split(" to ")] == [True, False]

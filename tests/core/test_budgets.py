@@ -199,7 +199,7 @@ def test_an_approval_that_lapses_or_is_denied_at_its_start_gives_its_amount_back
         start(cast, denied)
     assert used(rule) == [[("", 30)]]
     clock.offset += timedelta(minutes=2)
-    sweeper.tidy()
+    sweeper.sweep()
     assert used(rule) == [[]]
 
 
