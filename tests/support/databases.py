@@ -26,7 +26,9 @@ def reset_sequences():
     if connection.vendor == "sqlite":
         _execute("UPDATE sqlite_sequence SET seq = 0")
     else:
-        _execute("SELECT setval(seqrelid, seqstart, false) FROM pg_sequence")
+        # The table of migrations is never emptied.
+        kept = "pg_get_serial_sequence('django_migrations', 'id')::regclass"
+        _execute(f"SELECT setval(seqrelid, seqstart, false) FROM pg_sequence WHERE seqrelid <> {kept}")
 
 
 @contextmanager

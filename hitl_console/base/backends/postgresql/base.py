@@ -55,11 +55,11 @@ class DatabaseWrapper(IgnoresProject, base.DatabaseWrapper):
 
         After a restart it also tries the dead connections one by one, until the checkout times out.
         """
+        connection = super().get_new_connection(conn_params)
         pool = self.pool  # type: ignore[attr-defined]
         if pool and not isinstance(pool._pool, _Stack):
             with pool._lock:
                 pool._pool = _Stack(pool._pool)
-        connection = super().get_new_connection(conn_params)
         if pool and _was_hung_up_on(connection):
             pool.drain()
             pool.putconn(connection)
