@@ -34,6 +34,8 @@ def runs_a_second(console: Console, workers: int) -> float:
 
 def main() -> None:
     with running() as (console, _):
+        # Only so that the agent is known.
+        console.stack.kill(console.stack.start_worker())
         rates = [runs_a_second(console, workers) for workers in (1, 2)]
 
     one, two = rates
