@@ -194,7 +194,8 @@ def number_list(numbers: list[int]) -> RawSQL:
 def renew_leases(attempts: Mapping[UUID, int], until: datetime) -> list[UUID]:
     """Gives the runs that still had a lease in that attempt, and were not locked."""
     db = connections[alias_for_leases()]
-    condition, values = _leased(attempts, db)
+    pairs, values = _pairs(attempts, db)
+    condition = _leased(pairs)
     update, leased = "UPDATE core_run SET lease_expires_at = %s", f"SELECT id FROM core_run WHERE {condition}"
     with db.cursor() as cursor:
         if db.vendor == "sqlite":
@@ -208,14 +209,13 @@ def renew_leases(attempts: Mapping[UUID, int], until: datetime) -> list[UUID]:
 def not_held(attempts: Mapping[UUID, int]) -> list[UUID]:
     """Those of these runs that do not wait with a lease in that attempt."""
     db = connection()
-    (pairs, values), (condition, _) = _pairs(attempts, db), _leased({}, db)
-    text = f"{pairs} EXCEPT SELECT id, attempt FROM core_run WHERE {condition} AND status = 'waiting'"
+    pairs, values = _pairs(attempts, db)
+    text = f"{pairs} EXCEPT SELECT id, attempt FROM core_run WHERE {_leased(pairs)} AND status = 'waiting'"
     return [UUID(str(run_id)) for run_id, _ in db.read([(text, [*values, *values])])[0]]
 
 
-def _leased(attempts: Mapping[UUID, int], db: Any) -> Statement:
-    pairs, values = _pairs(attempts, db)
-    return f"(id, attempt) IN ({pairs}) AND lease_expires_at IS NOT NULL", values
+def _leased(pairs: str) -> str:
+    return f"(id, attempt) IN ({pairs}) AND lease_expires_at IS NOT NULL"
 
 
 def _pairs(attempts: Mapping[UUID, int], db: Any) -> Statement:

@@ -64,11 +64,16 @@ class Runner:
         return Attempt(run, self.host, asked_at) if run else None
 
     def work_on(self, attempt: Attempt, context: Context) -> None:
-        self._toggle(attempt)
+        run_id = attempt.run.pk
+        with self._lock:
+            self._attempts[run_id] = self._attempts.get(run_id, frozenset()) | {attempt}
         try:
             attempt.threads.run_agent(partial(context.copy().run, _attempt, attempt, self._run_agent))
         finally:
-            self._toggle(attempt)
+            with self._lock:
+                self._attempts[run_id] -= {attempt}
+                if not self._attempts[run_id]:
+                    del self._attempts[run_id]
 
     def live_attempts(self) -> list[Attempt]:
         return list(chain(*self._attempts.copy().values()))
@@ -83,13 +88,6 @@ class Runner:
         self.host.draining = True
         for attempt in self.live_attempts():
             attempt.waiter.rouse()
-
-    def _toggle(self, attempt: Attempt) -> None:
-        with self._lock:
-            if live := self._attempts.get(attempt.run.pk, frozenset()) ^ {attempt}:
-                self._attempts[attempt.run.pk] = live
-            else:
-                del self._attempts[attempt.run.pk]
 
 
 def _attempt(attempt: Attempt, run_agent: RunAgent) -> None:

@@ -27,7 +27,9 @@ class HeldRuns:
         chores.every(_RETRY_SECONDS, self._listen_for_pokes)
         chores.every(0, self._sweep_held_runs)
 
-    def sweep(self) -> None:
+    def _sweep_held_runs(self) -> None:
+        self._sweep_now.wait(_SWEEP_SECONDS)
+        self._sweep_now.clear()
         waiting = [each for each in self._runner.live_attempts() if each.waiter.is_waiting]
         if not waiting:
             return
@@ -39,11 +41,6 @@ class HeldRuns:
             if attempt.lease.run_id in stirred:
                 for request_id in holding.changed(attempt.waiter.awaited()):
                     attempt.waiter.poke(request_id)
-
-    def _sweep_held_runs(self) -> None:
-        self._sweep_now.wait(_SWEEP_SECONDS)
-        self._sweep_now.clear()
-        self.sweep()
 
     def _listen_for_pokes(self) -> None:
         try:
