@@ -1,7 +1,7 @@
 """Gate Griptape tools behind a person's approval.
 
-The public surface is what this module exports, and `hitl_console.testing`. Every other module is private.
-Names load on first use, so that the web process never imports Griptape.
+The public surface is what this module exports, `hitl_console.drivers` and `hitl_console.testing`.
+Every other module is private. Names load on first use, so that the web process never imports Griptape.
 """
 
 from importlib import import_module

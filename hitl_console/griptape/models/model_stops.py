@@ -21,6 +21,7 @@ _REASON_PATHS = (
 _BLOCKS = frozenset(
     {"content_filter", "refusal", "content_filtered", "guardrail_intervened", "safety", "recitation"}
     | {"blocklist", "prohibited_content", "spii", "language", "image_safety", "image_prohibited_content"}
+    | {"image_recitation", "escalation", "model_armor", "pup_limited_disabled"}
 )
 _LIMITS = ("length", "max_tokens", "model_context_window_exceeded")
 

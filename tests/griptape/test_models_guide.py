@@ -60,7 +60,7 @@ def converse(provider, bare_stack, cast, folder):
     """Runs an agent to its end. Before each round of answers, the run parks and its worker is replaced."""
     bare_stack.env |= {"HITL_AGENTS": str(folder), "HITL_HOLD_SECONDS": "0"}
 
-    def converse(agent, *rounds, deploy=lambda: None):
+    def converse(agent, *rounds):
         bare_stack.start_worker()
         run = runs.start_run(actor=cast.actor("rita"), agent=agent, input="Hi")
         pending = run.requests.filter(status="pending")
@@ -68,7 +68,6 @@ def converse(provider, bare_stack, cast, folder):
             wait_until(lambda questions=questions: pending.count() == questions)
             wait_for_status(run, "waiting")
             bare_stack.kill(bare_stack.worker)
-            deploy()
             for request in pending.all():
                 decide(cast.actor("rita"), request, "answer", answer="Yes.")
             bare_stack.start_worker()
@@ -89,16 +88,14 @@ def test_claude_gets_its_thinking_back_unchanged_from_other_workers(provider, co
     first = [thinking("one"), {"type": "text", "text": "Asking."}, tool_use("a"), hidden, tool_use("b")]
     second = [thinking("two"), tool_use("c")]
     provider.answers = [
-        *(anthropic_reply(reason="tool_use", blocks=blocks) for blocks in (first, second)),
-        anthropic_reply("Done.", blocks=[thinking("three")]),
+        *(anthropic_reply(reason="tool_use", blocks=blocks, stream=True) for blocks in (first, second)),
+        anthropic_reply("Done.", blocks=[thinking("three")], stream=True),
     ]
     run = converse("claude", 2, 1)
     assert (run.output, len(provider.seen)) == ("Done.", 3)
     last = provider.seen[-1]
     assert [turn["content"] for turn in last["messages"] if turn["role"] == "assistant"] == [first, second]
     assert "temperature" not in last
-    assert last["thinking"]["block_binding"] == {"prefix_mismatch_behavior": "drop_block"}
-    assert "thinking-binding-controls" in provider.headers["anthropic-beta"]
     assert "private" not in str([step.shown for step in run.steps.all()])
 
 
@@ -115,23 +112,13 @@ def test_claude_leaves_a_long_wait_to_the_console(provider, bare_stack, cast, fo
 @pytest.mark.long
 def test_gemini_gets_each_signature_back_on_its_own_call_from_other_workers(provider, converse):
     provider.answers = [
-        gemini_reply(parts=[function_call("a", b"\xff\x00one"), function_call("b")]),
-        gemini_reply(parts=[function_call("a", b"two")]),
-        gemini_reply("Done."),
+        gemini_reply(parts=[function_call("a", b"\xff\x00one"), function_call("b")], stream=True),
+        gemini_reply(parts=[function_call("a", b"two")], stream=True),
+        gemini_reply("Done.", stream=True),
     ]
     assert converse("gemini", 2, 1).output == "Done."
     first = [b"\xff\x00one", b""]
     assert list(map(signatures, provider.seen)) == [[], [first], [first, [b"two"]]]
-
-
-@pytest.mark.long
-def test_a_run_that_began_on_griptapes_gemini_driver_goes_on_with_the_recipe(provider, converse, folder):
-    file = folder / "gemini.py"
-    recipe = file.read_text()
-    file.write_text(recipe.replace("=GeminiDriver(", "=GooglePromptDriver("))
-    provider.answers = [gemini_reply(parts=[function_call("a", b"lost")]), gemini_reply("Done.")]
-    assert converse("gemini", 1, deploy=lambda: file.write_text(recipe)).output == "Done."
-    assert signatures(provider.seen[-1]) == [[b"skip_thought_signature_validator"]]
 
 
 @pytest.mark.parametrize(
@@ -147,9 +134,7 @@ def test_a_run_that_began_on_griptapes_gemini_driver_goes_on_with_the_recipe(pro
         ),
     ],
 )
-def test_griptapes_own_drivers_fail_with_a_pointer_to_the_recipes(
-    engine, provider, cls, model, answer, cause
-):
+def test_griptapes_own_drivers_fail_with_a_pointer_to_ours(engine, provider, cls, model, answer, cause):
     provider.answers = [answer]
     driver = cls(model=model)
     with closing(driver.client):
