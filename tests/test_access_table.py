@@ -68,6 +68,7 @@ PAGES = [
     ("POST /runs/new/", REQUESTERS, NEW_RUN),
     ("POST /runs/cancel-up-to/{run}/", CONTROLLERS),
     ("GET /runs/{run}/", READERS),
+    ("GET /runs/{run}/prompt/?step=s0/t0/m0", AUDITORS),
     ("GET /runs/{run}/events/", CONTROLLERS | AUDITOR),
     ("POST /runs/{run}/cancel/", CONTROLLERS),
     ("POST /runs/{ended}/retry/", CONTROLLERS),

@@ -17,7 +17,7 @@ from hitl_console.base import clock, logs
 from hitl_console.base.db import release_connection
 from hitl_console.base.secrecy import Secrets
 from hitl_console.core import runs
-from hitl_console.core.runs import late_secrets
+from hitl_console.core.runs import late_secrets, tracebacks
 from hitl_console.engine.attempts import scopes
 from hitl_console.engine.attempts.attempt import Attempt
 from hitl_console.engine.attempts.host import Host
@@ -109,7 +109,9 @@ def _attempt(attempt: Attempt, run_agent: RunAgent) -> None:
         attempt.note_interruption(interruption)
     except (Exception, SystemExit, CancelledError, BaseExceptionGroup) as error:
         logger.error("%s", logs.masked(traceback.format_exc()))
-        attempt.note_interruption(RunFailure(f"The agent's code raised {type(error).__name__}: {error}"))
+        failure = RunFailure(f"The agent's code raised {type(error).__name__}: {error}")
+        failure.__cause__ = error
+        attempt.note_interruption(failure)
     # If this fails too, the lease lapses and a sweeper takes the run back.
     with suppress(Superseded, StoreFailure):
         _conclude(attempt)
@@ -132,6 +134,8 @@ def _conclude(attempt: Attempt) -> None:
         case CannotReplay() if attempt.host.worker:
             attempt.store(runs.decline, lease, attempt.host.worker, str(ending), attempt.run.newest_code_at)
         case RunFailure():
+            if details := tracebacks.detail_of(tracebacks.OF_THE_RUN, ending.__cause__):
+                attempt.store(tracebacks.keep_for_run, lease, details)
             attempt.store(runs.fail, lease, str(ending))
         case ModelOutage():
             logger.warning("%s", logs.masked(str(ending)))

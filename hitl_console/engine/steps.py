@@ -9,7 +9,7 @@ from hitl_console.base import clock, limits, values
 from hitl_console.base.values import dump_json, storable
 from hitl_console.core import runs
 from hitl_console.core.models import RequestStatus, Source, Step, StepState
-from hitl_console.core.runs import journal, markers
+from hitl_console.core.runs import journal, markers, tracebacks
 from hitl_console.engine import recovery
 from hitl_console.engine.attempts import places
 from hitl_console.engine.attempts.attempt import Attempt
@@ -159,7 +159,7 @@ def run_named_step(outer: Scope, name: str, fn: Callable[[], T]) -> T:
         except Exception as error:
             # It may have taken effect before it raised, so it must not run again either.
             step.value, step.shown = attempt.codec.encode(error), {"text": str(error), "failed": True}
-            step.retriable = not scope.markers()
+            step.retriable, step.along = not scope.markers(), tracebacks.detail_of(step.key, error)
             attempt.store_result(write, step)
             raise
         step.shown["text"] = attempt.codec.text_of(value)
@@ -248,6 +248,7 @@ def _record(scope: Scope, marker: Marker, outcome: Outcome, needs_object: bool) 
     attempt, step = scope.attempt, marker.step
     step.shown["text"] = attempt.codec.text_of(outcome.result)
     step.shown["failed"] = step.shown.get("failed") or has_failed(attempt, outcome)
+    step.along = tracebacks.detail_of(step.key, attempt.results.exception_in(outcome.result))
     try:
         set_value(attempt, step, [outcome.result, outcome.remark, outcome.raised, outcome.is_refusal])
     except (RunFailure, Unsupported) as error:

@@ -80,5 +80,6 @@ def _outputs_of(structure: Structure) -> list[BaseArtifact]:
     last = public_turns.last_tasks(structure)
     for task in structure.tasks if structure.fail_fast else last:
         if isinstance(task.output, ErrorArtifact):
-            raise RunFailure(task.output.value or f"A task raised {type(task.output.exception).__name__}.")
+            error = task.output.exception
+            raise RunFailure(task.output.value or f"A task raised {type(error).__name__}.") from error
     return [task.output for task in last if task.output is not None]

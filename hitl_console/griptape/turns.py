@@ -13,6 +13,8 @@ from griptape.tools import BaseTool
 from griptape.utils import execute_futures_list, with_contextvars
 from wrapt import FunctionWrapper
 
+from hitl_console.core import masking
+from hitl_console.core.runs import tracebacks
 from hitl_console.engine import steps, waits
 from hitl_console.engine.attempts import scopes
 from hitl_console.engine.attempts.branches import Branches
@@ -21,10 +23,13 @@ from hitl_console.engine.gates.calls import ToolCall
 from hitl_console.engine.tool_values import Values, copied, with_left_out
 from hitl_console.griptape import changes
 from hitl_console.griptape.activities import ToolActivity
+from hitl_console.griptape.models import replies
 from hitl_console.griptape.templates import pasted
 
 # A call's tag and its output.
 _Result = tuple[str, BaseArtifact]
+# In place of a call's digest.
+_NEVER_STARTED = "never started"
 
 
 class CallNotRun(Exception):
@@ -105,7 +110,12 @@ def _run_call(scope: Scope, turn: ActionsSubtask) -> _Result:
     tries: _Tries = scope.subject
     action = tries.action
     with scope.entered():
+        if failure := _earlier_failure_to_start(scope, action):
+            action.output = failure
+            return action.tag, failure
         tag, output = turn.run_action(action)
+        if not tries.calls and isinstance(output, ErrorArtifact) and output.exception:
+            _record_failure_to_start(scope, turn, output)
     if not tries.calls or not (outcome := tries.calls[-1].outcome):
         return tag, output
     if outcome.is_refusal:
@@ -115,7 +125,7 @@ def _run_call(scope: Scope, turn: ActionsSubtask) -> _Result:
             raise CallNotRun(f"{tries.calls[-1].name}: {output.value}")
     elif isinstance(output, ErrorArtifact) and not isinstance(outcome.result, ErrorArtifact):
         # For example, task memory could not store it.
-        tries.calls[-1].note_lost_result(output.to_text())
+        tries.calls[-1].note_lost_result(output.to_text(), output.exception)
     # After the tool's own after_run, so that the remark reaches the model even from an off-prompt tool.
     if outcome.remark and tries.model_reads:
         if isinstance(output, ErrorArtifact):
@@ -125,6 +135,25 @@ def _run_call(scope: Scope, turn: ActionsSubtask) -> _Result:
             output = ListArtifact([*parts, InfoArtifact(outcome.remark)])
     action.output = output
     return tag, output
+
+
+def _earlier_failure_to_start(scope: Scope, action: ToolAction) -> BaseArtifact | None:
+    """The model has been told of it, so the call must not start on a replay either."""
+    stored = scope.attempt.steps.get(scope.key)
+    is_one = stored and stored.digest == _NEVER_STARTED and stored.name == f"{action.name}.{action.path}"
+    return scope.attempt.value_of(stored)[0] if stored and is_one else None
+
+
+def _record_failure_to_start(scope: Scope, turn: ActionsSubtask, error: ErrorArtifact) -> None:
+    """The tool's own code raised before it came to the activity, as in `before_run`."""
+    attempt, action = scope.attempt, scope.subject.action
+    if scope.key in attempt.steps or attempt.latest(scope.key) or scope.interruption:
+        return
+    redact = replies.redacted_names(turn.origin_task, action.name, action.path)
+    shown = {"arguments": masking.mask(action.input or {}, redact, ()), "text": error.value, "failed": True}
+    step = steps.step_at(scope, "tool", f"{action.name}.{action.path}", _NEVER_STARTED, **shown)
+    step.along = tracebacks.detail_of(step.key, error.exception)
+    attempt.record(step, [error])
 
 
 def try_run(

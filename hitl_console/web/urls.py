@@ -50,6 +50,7 @@ urlpatterns = [
     path("runs/cancel-up-to/<uuid:newest>/", runs.cancel_matching, name="cancel_runs"),
     path("runs/<uuid:run_id>/", runs.run_page, name="run"),
     path("runs/<uuid:run_id>/events/", runs.events, name="run_events"),
+    path("runs/<uuid:run_id>/prompt/", runs.prompt, name="run_prompt"),
     path("runs/<uuid:run_id>/follow-up/", runs.follow_up, name="follow_up"),
     path("runs/<uuid:run_id>/cancel/", runs.cancel, name="cancel_run"),
     path("runs/<uuid:run_id>/retry/", runs.retry, name="retry_run"),

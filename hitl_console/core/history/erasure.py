@@ -15,7 +15,18 @@ from hitl_console.base.errors import Conflict, NotFound
 from hitl_console.core import rules
 from hitl_console.core.evidence import storage as evidence_storage
 from hitl_console.core.locks import lock_conversation, lock_request, lock_turn
-from hitl_console.core.models import Action, Change, Comment, Rejoining, Request, Run, SpotCheck, Vote
+from hitl_console.core.models import (
+    Action,
+    Change,
+    Comment,
+    Detail,
+    DetailKind,
+    Rejoining,
+    Request,
+    Run,
+    SpotCheck,
+    Vote,
+)
 from hitl_console.core.requests import closing
 
 ERASED = "[erased]"
@@ -62,7 +73,9 @@ def erase_conversation(*, actor: Actor, conversation_id: UUID) -> int:
     actor.require(Role.ADMIN, "Erasing a conversation")
     with transaction():
         lock_conversation(conversation_id)
-        runs = Run.objects.filter(conversation_id=conversation_id).only("status", "erased_at")
+        runs = Run.objects.filter(conversation_id=conversation_id).only(
+            "status", "erased_at", "conversation_id", "created_at"
+        )
         locked = list(runs.order_by("created_at").select_for_update(no_key=True))
         _require_ended(locked)
         remaining = [run for run in locked if not run.erased_at]
@@ -116,10 +129,18 @@ def _require_ended(runs: list[Run]) -> None:
 def _erase(run: Run, actor: Actor) -> None:
     Run.objects.filter(pk=run.pk).update(**_RUN_BLANKS, erased_at=run.erased_at or clock.now())
     run.steps.all().delete()
+    _delete_details(run)
     run.images.all().delete()
     _blank(list(run.requests.all()))
     log.erase(Event.objects.filter(run_id=run.pk), actor, run_id=run.pk)
     hints.run_changed(run.pk)
+
+
+def _delete_details(run: Run) -> None:
+    """The prompts of later turns go too. They quote this one, whole or in a summary."""
+    run.details.all().delete()
+    later = Run.objects.filter(conversation_id=run.conversation_id, finished_at__gte=run.created_at)
+    Detail.objects.filter(run__in=later, kind=DetailKind.PROMPT).delete()
 
 
 def _erased(name: str, value: Any) -> Any:

@@ -12,7 +12,7 @@ from hitl_console.accounts.models import Role
 from hitl_console.audit import log
 from hitl_console.base import clock
 from hitl_console.base.db import transaction
-from hitl_console.core.models import ActionStatus, Request, Run, Step
+from hitl_console.core.models import ActionStatus, Detail, Request, Run, Step
 
 # Small, because on SQLite a decision waits for this transaction.
 _BATCH = 50
@@ -42,6 +42,7 @@ def _prune(actor: Actor, before: datetime, candidates: Sequence[UUID]) -> int:
         run_ids = list(free.values_list("pk", flat=True))
         if run_ids:
             steps, _ = Step.objects.filter(run__in=run_ids).exclude(kind="memory").delete()
+            Detail.objects.filter(run__in=run_ids).delete()
             Run.objects.filter(pk__in=run_ids).update(pruned_at=clock.now())
             log.record("journal.pruned", actor, {"runs": [str(pk) for pk in run_ids], "steps": steps})
     return len(run_ids)

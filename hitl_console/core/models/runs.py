@@ -1,4 +1,6 @@
 import uuid
+from collections.abc import Sequence
+from typing import Any
 
 from django.db import models
 from django.db.models import Q
@@ -169,11 +171,14 @@ class Step(models.Model):
     # True for a failure that ended the run before anything was approved. Retrying the run runs this step
     # again.
     retriable = models.BooleanField(default=False)
-    # Any of: text, arguments, failed, not_run, input_tokens, output_tokens.
+    # Any of: text, arguments, failed, not_run. A model turn's tokens and cost are in `Usage`.
     shown = ExactJson(default=dict)
     # When the attempt that last wrote the step took it up, so it never spans time that the run was parked.
     started_at = models.DateTimeField(default=clock.now)
     finished_at = models.DateTimeField(null=True)
+
+    # Its `Usage` and its `Detail`, to be stored with it.
+    along: Sequence[Any] = ()
 
     class Meta(OwnMeta):
         app_label = "core"

@@ -12,7 +12,7 @@ from hitl_console.base import clock, sql
 from hitl_console.base.db import transaction
 from hitl_console.core import masking, parts, pausing, run_secrets
 from hitl_console.core.locks import Lease, LeaseLost, has_live_worker, lock_leased_run
-from hitl_console.core.models import Request, Run, Step, StepState
+from hitl_console.core.models import Detail, DetailKind, Request, Run, Step, StepState, Usage
 
 _SHOWN_CHARACTERS = 20_000
 
@@ -30,19 +30,26 @@ class Journal:
     overtaken: set[UUID]
 
 
-def load(run: Run) -> Journal:
+def history_of(run: Run) -> tuple[History, set[UUID]]:
+    """Also gives the turns that were answered only after a later one."""
     history: History = {}
-    remembered, overtaken = [], set()
+    overtaken, newest = set(), None
     if run.history != []:
-        turns = Run.objects.filter(run.remembered_turns)
         # Turns that overlap join the conversation as they end.
         joined = Case(When(overlaps=False, is_followed=False, then="created_at"), default="finished_at")
-        earlier = turns.filter(erased_at=None).order_by(joined, "created_at")
-        newest = None
+        earlier = Run.objects.filter(run.remembered_turns, erased_at=None).order_by(joined, "created_at")
         for run_id, asked, said, sent in earlier.values_list("pk", "raw_input", "raw_output", "created_at"):
             history[run_id], newest = (asked, said or ""), max(newest or sent, sent)
             if sent < newest:
                 overtaken.add(run_id)
+    return history, overtaken
+
+
+def load(run: Run) -> Journal:
+    history, overtaken = history_of(run)
+    remembered = []
+    if run.history != []:
+        turns = Run.objects.filter(run.remembered_turns)
         remembered = list(Step.objects.filter(run__in=turns, kind="memory").order_by("pk"))
     if run.attempt == 1:
         return Journal([], [], history, remembered, overtaken)
@@ -95,15 +102,23 @@ def store(run: Run, step: Step) -> None:
         unique=["run_id", "key"],
         or_update=["state", "attempt", "value", "shown", "started_at", "finished_at"],
     )
+    for row in step.along:
+        row.run, row.key = run, step.key
+        if isinstance(row, Usage):
+            row.agent, row.model = run.agent, masking.scrub(row.model, secrets)
+            sql.insert([row], unique=["run_id", "key"], or_update=["at"])
+        # Once the run has ended, a turn that its prompt quotes may have been erased.
+        elif run.is_active or row.kind != DetailKind.PROMPT:
+            sql.insert([row], unique=["run_id", "key"], or_update=["content"])
     hints.run_changed(run.pk)
 
 
-def note_lost_result(lease: Lease, key: str, error: str) -> None:
+def note_lost_result(lease: Lease, key: str, error: str, details: list[Detail]) -> None:
     """The step finished, but the model got this error in place of its result."""
     with transaction():
         run = lock_leased_run(lease, even_if_cancelled=True)
         if step := find_step(run.pk, key):
-            step.shown["lost_because"] = error[:_SHOWN_CHARACTERS]
+            step.shown["lost_because"], step.along = error[:_SHOWN_CHARACTERS], details
             store(run, step)
 
 
@@ -113,6 +128,7 @@ def forget_retriable_failures(run: Run) -> None:
         run.steps.filter(
             pk__in=[failed.pk, *(step.pk for step in inner if step.shown.get("failed"))]
         ).delete()
+    run.details.filter(kind=DetailKind.TRACEBACK).exclude(key__in=run.steps.values("key")).delete()
 
 
 def check_lease(lease: Lease, *, even_if_cancelled: bool, unless_paused: str = "") -> None:

@@ -20,7 +20,7 @@ from hitl_console.core import overlaps, run_secrets, runs
 from hitl_console.core.locks import Lease, LeaseLost, request_in
 from hitl_console.core.models import Request, RequestStatus, Run, Step, StepState
 from hitl_console.core.pausing import AgentPaused
-from hitl_console.core.runs import holding, journal, late_secrets
+from hitl_console.core.runs import holding, journal, late_secrets, prompts
 from hitl_console.engine.attempts.connections import Connections
 from hitl_console.engine.attempts.heard import Heard
 from hitl_console.engine.attempts.host import Host
@@ -66,6 +66,8 @@ class Attempt:
         self.unfinished_turns: list[overlaps.Unfinished] = []
         # What the conversation's earlier runs left in their memories.
         self.remembered: list[Step] = []
+        # For each position, the last prompt that was stored there.
+        self.prompts: dict[str, prompts.Base] = {}
         # What the factory built.
         self.structure: Any = None
         # For each position, the keys of its children under which earlier attempts stored a step or a request,

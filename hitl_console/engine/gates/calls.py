@@ -21,7 +21,7 @@ from hitl_console.core.models import Request, RequestStatus
 from hitl_console.core.requests import closing, editing, proposals, repeats
 from hitl_console.core.rules import policy
 from hitl_console.core.rules.conditions import Facts
-from hitl_console.core.runs import journal
+from hitl_console.core.runs import journal, tracebacks
 from hitl_console.engine import steps
 from hitl_console.engine.attempts.attempt import DENIALS_BEFORE_REFUSING, cannot_replay
 from hitl_console.engine.attempts.scopes import Call, Scope
@@ -82,8 +82,10 @@ class ToolCall:
         )
         return steps.deliver(self._attempt, self.outcome)
 
-    def note_lost_result(self, error: str) -> None:
-        self._attempt.store(journal.note_lost_result, self._attempt.lease, self._step.key, error)
+    def note_lost_result(self, error: str, raised: Exception | None) -> None:
+        key = self._step.key
+        details = tracebacks.detail_of(key, raised)
+        self._attempt.store(journal.note_lost_result, self._attempt.lease, key, error, details)
 
     @property
     def _redact(self) -> tuple[str, ...]:

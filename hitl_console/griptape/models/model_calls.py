@@ -1,7 +1,5 @@
 """One model turn: replayed from the journal, or asked and stored. A failure is never stored."""
 
-import json
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -17,10 +15,9 @@ from hitl_console.engine import steps, waits
 from hitl_console.engine.attempts import places
 from hitl_console.engine.attempts.scopes import Scope
 from hitl_console.engine.exceptions import ModelOutage
-from hitl_console.engine.gates.declarations import gate_of
 from hitl_console.griptape import structures
 from hitl_console.griptape.activities import tools_of
-from hitl_console.griptape.models import cut_replies, model_stops, public_turns
+from hitl_console.griptape.models import costs, cut_replies, model_stops, prompts, public_turns, replies
 from hitl_console.griptape.models.model_failures import failure_of_error, failure_of_reply
 from hitl_console.griptape.templates import pasted
 
@@ -42,6 +39,7 @@ def run_model(
             return attempt.value_of(done)
         structures.require_replayed(outer)
         scope.checkpoint()
+        base = prompts.base_for(outer)
         attempt.check_lease(in_action=scope.in_action)
         _restore_meta(prompt, outer.subject)
         stand_in = attempt.host.model
@@ -51,20 +49,16 @@ def run_model(
             reply, is_cut = waits.through_outages(scope, partial(_ask, *asked, has_tools=has_tools))
         attempt.model_answered = True
         attempt.learn_secrets(set(_secrets_in(reply, outer.subject)))
-        attempt.learn_credentials([args for *_, args in _calls_in(reply)])
+        attempt.learn_credentials([args for *_, args in replies.calls_in(reply)])
         steps.set_value(attempt, step, reply)
-        text = (
-            reply.to_text() if driver.use_native_tools else reply.to_text().partition("Actions:")[0].strip()
-        )
-        step.shown = {
-            "text": text,
-            "input_tokens": reply.usage.input_tokens,
-            "output_tokens": reply.usage.output_tokens,
-        }
+        step.shown = {"text": replies.words_in(reply, is_native=driver.use_native_tools)}
+        details, base = prompts.detail_of(outer, step.key, prompt, base, is_native=driver.use_native_tools)
+        step.along = [costs.usage_of(asked[0], reply), *details]
         if (remark := public_turns.remark_in(reply)) and public_turns.is_public(outer, driver, prompt):
             step.shown[public.REMARK] = remark
         cut_replies.note(outer, step, is_cut=is_cut)
         attempt.store_result(journal.record, step)
+        attempt.prompts[outer.key] = base
         pasted.hand([step.value, reply.to_text()])
         return attempt.value_of(step)
 
@@ -129,21 +123,6 @@ def _secrets_in(reply: Message, task: object) -> Iterator[str]:
 
     They are needed before the reply is stored, as its text may repeat them.
     """
-    tools = {tool.name: tool for tool in tools_of(task)}
-    for name, path, args in _calls_in(reply):
-        gate = gate_of(getattr(tools.get(str(name)), str(path), None))  # type: ignore[arg-type]
-        if gate and isinstance(args, dict):
-            yield from masking.secrets_in(args, gate.redact)
-
-
-def _calls_in(reply: Message) -> Iterator[tuple[Any, Any, Any]]:
-    for content in reply.get_content_type(ActionCallMessageContent):
-        action = content.artifact.value
-        yield action.name, action.path, action.input
-    for written in re.findall(ActionsSubtask.ACTIONS_PATTERN, reply.to_text()):
-        try:
-            yield from [
-                (call["name"], call["path"], call["input"]) for call in json.loads(written, strict=False)
-            ]
-        except (ValueError, TypeError, KeyError):
-            continue  # Griptape tells the model what is wrong with it.
+    for name, path, args in replies.calls_in(reply):
+        if isinstance(args, dict):
+            yield from masking.secrets_in(args, replies.redacted_names(task, name, path))

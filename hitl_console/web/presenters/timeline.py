@@ -1,14 +1,21 @@
 """A run's model turns, tool calls, waits, decisions and interruptions, in the order they happened."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Count, Q, Sum, TextField
+from django.db.models.functions import Cast
 
 from hitl_console.accounts.actors import Actor
+from hitl_console.accounts.models import Role
 from hitl_console.audit import sealing
 from hitl_console.audit.models import Event
 from hitl_console.core import access, parts, shared_runs
-from hitl_console.core.models import ActionStatus, Request, Run, RunStatus, Step, StepState
+from hitl_console.core.models import ActionStatus, DetailKind, Request, Run, RunStatus, Step, StepState, Usage
 from hitl_console.web.presenters import inbox_rows
 from hitl_console.web.presenters.step_times import StepTimes, Timing
 
@@ -24,6 +31,9 @@ class Entry:
     timing: Timing | None = None
     # For a step with no result: started, waiting or unknown.
     progress: str = ""
+    usage: Usage | None = None
+    traceback: str = ""
+    has_prompt: bool = False
 
     @property
     def key(self) -> object:
@@ -44,11 +54,32 @@ def list_entries(actor: Actor, run: Run, *, last: int | None, before: Request | 
     return sorted(earlier, key=lambda entry: entry.at)[-last if last else 0 :]
 
 
-def count_tokens(run: Run) -> tuple[int, int]:
-    """Return the run's total input tokens and output tokens."""
-    turns = list(run.steps.filter(kind="model").values_list("shown", flat=True))
-    read, written = (sum(int(t.get(name) or 0) for t in turns) for name in ("input_tokens", "output_tokens"))
-    return read, written
+def total_usage(run: Run) -> dict[str, Any]:
+    return run.usage.aggregate(
+        read=Sum("input_tokens", default=0),
+        written=Sum("output_tokens", default=0),
+        spent=Sum("cost"),
+        unpriced=Count("pk", filter=Q(cost=None)),
+    )
+
+
+def count_failed_calls(runs: Collection[Run]) -> Counter[UUID]:
+    """A model may go on after a tool has failed, so the status of its run does not tell."""
+    calls = Step.objects.filter(run__in=runs, kind="tool").alias(text=Cast("shown", TextField()))
+    found = calls.filter(text__contains='"failed":true').values_list("run", "shown")
+    return Counter(run_id for run_id, shown in found if shown.get("failed") and not shown.get("not_run"))
+
+
+def with_details(actor: Actor, run: Run, entries: list[Entry], raised: dict[str, str]) -> list[Entry]:
+    """Add what only the run's own page shows. `raised` has its tracebacks."""
+    usage = {row.key: row for row in run.usage.all()}
+    kept = run.details.filter(kind=DetailKind.PROMPT).values_list("key", flat=True)
+    prompts = set(kept) if actor.has(Role.AUDITOR) else set()
+    return [
+        replace(entry, usage=usage.get(key), traceback=raised.get(key, ""), has_prompt=key in prompts)
+        for entry in entries
+        for key in [str(entry.key)]
+    ]
 
 
 def _step_entries(actor: Actor, run: Run, last: int | None, before: Request | None) -> Iterator[Entry]:

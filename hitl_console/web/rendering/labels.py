@@ -30,6 +30,11 @@ def duration(length: timedelta | float | None) -> str:
     return " ".join(f"{amount}{unit}" for amount, unit in parts[first : first + 2] if amount)
 
 
+def dollars(amount: Decimal) -> str:
+    """Small amounts keep two digits that count, as one model turn costs a fraction of a cent."""
+    return f"${amount:,.{max(2, 1 - amount.adjusted()) if amount else 2}f}"
+
+
 def share_text(share: float) -> str:
     """Exactly: `5%`, or `1 in 3` where a percentage would be long."""
     percent = f"{(Decimal(repr(share)) * 100).normalize():f}%"

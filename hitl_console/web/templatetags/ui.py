@@ -16,7 +16,7 @@ from hitl_console.web.presenters import waiting_changes
 from hitl_console.web.presenters.outcomes import action_note
 from hitl_console.web.rendering import diffs, escaping, folding, line_diffs, links, tables
 from hitl_console.web.rendering.inline import ago, badge, icon, line
-from hitl_console.web.rendering.labels import as_text, duration, json_type
+from hitl_console.web.rendering.labels import as_text, dollars, duration, json_type
 from hitl_console.web.rendering.results import readable
 
 register = template.Library()
@@ -103,6 +103,7 @@ def join_plain(words: Iterable[object], between: str = ", ") -> str:
 register.filter("stored", storable)
 register.filter(json_type)
 register.filter(duration)
+register.filter(dollars)
 register.filter(line)
 register.filter(ago)
 register.filter(is_left_waiting)

@@ -19,7 +19,7 @@ from hitl_console.base.errors import Conflict, NotFound
 from hitl_console.base.values import clean_text
 from hitl_console.core import access, pausing, runs
 from hitl_console.core.models import ACTIVE, Agent, Run, RunStatus
-from hitl_console.core.runs import catalogue, delays, markers
+from hitl_console.core.runs import catalogue, delays, markers, prompts, tracebacks
 from hitl_console.streams import event_stream
 from hitl_console.web import filtering
 from hitl_console.web.decorators import button, form_page, page
@@ -50,10 +50,13 @@ def run_list(request: HttpRequest, actor: Actor) -> HttpResponse:
     paused = pausing.paused_agents()
     ended = [run for run in found.rows if not run.is_active]
     in_doubt = set(markers.unreported_in(ended).values_list("run", flat=True))
-    listed = [(run, delays.delay_of(run, workers, paused), run.pk in in_doubt) for run in found.rows]
+    failed = timeline.count_failed_calls(ended)
+    listed = [
+        (run, delays.delay_of(run, workers, paused), run.pk in in_doubt, failed[run.pk]) for run in found.rows
+    ]
     context = {
         "runs": listed,
-        "watches_workers": any(delay or run.status == RunStatus.QUEUED for run, delay, _ in listed),
+        "watches_workers": any(delay or run.status == RunStatus.QUEUED for run, delay, *_ in listed),
         "filters": filters,
         "query": urlencode(filters),
         "newer": found.earlier,
@@ -72,7 +75,8 @@ def run_page(request: HttpRequest, actor: Actor, run_id: UUID) -> HttpResponse:
     workers = list(catalogue.live_workers())
     turns = chat.list_turns(actor, run, workers)
     last = None if "all" in request.GET else _TIMELINE_ENTRIES
-    entries = timeline.list_entries(actor, run, last=last)
+    raised = tracebacks.read(actor, run)
+    entries = timeline.with_details(actor, run, timeline.list_entries(actor, run, last=last), raised)
     context = {
         "run": run,
         "turns": turns,
@@ -81,7 +85,9 @@ def run_page(request: HttpRequest, actor: Actor, run_id: UUID) -> HttpResponse:
         "is_acting": run.is_active and markers.unreported_in([run]).exists(),
         "entries": entries,
         "shortened": len(entries) == last,
-        "tokens": timeline.count_tokens(run),
+        "failed_calls": timeline.count_failed_calls([run])[run.pk],
+        "usage": timeline.total_usage(run),
+        "traceback": run.error and raised.get(tracebacks.OF_THE_RUN),
         "took": run.finished_at and run.finished_at - run.created_at,
         "scripted": Agent.objects.filter(name=run.agent, scripted=True).exists(),
         "may_control": access.may_control(actor, run),
@@ -91,6 +97,17 @@ def run_page(request: HttpRequest, actor: Actor, run_id: UUID) -> HttpResponse:
         "watches_workers": any(turn.delay or turn.run.status == RunStatus.QUEUED for turn in turns),
     }
     return render(request, "runs/run.html", context)
+
+
+@page(Role.AUDITOR)
+def prompt(request: HttpRequest, actor: Actor, run_id: UUID) -> HttpResponse:
+    run, key = access.get_run(actor, run_id), clean_text(request.GET.get("step", ""), "step")
+    blocks = prompts.read(actor, run, key)
+    context = {
+        "tools": [block for block in blocks if block.kind == "tool"],
+        "parts": [block for block in blocks if block.kind != "tool"],
+    }
+    return render(request, "runs/prompt.html", context)
 
 
 @page(methods=("GET",))

@@ -39,7 +39,7 @@ def test_erasing_a_run_clears_every_table_and_the_chain_still_verifies(cast, eng
     run.refresh_from_db()
     assert run.status == "succeeded"
     assert tables_holding(NAME) >= {"core_run", "core_request", "core_step", "core_vote", "audit_event"}
-    assert tables_holding(CARD) == {"core_run", "core_request", "core_step"}
+    assert tables_holding(CARD) == {"core_run", "core_request", "core_step", "core_detail"}
 
     admin = client_of(cast.user("ada"))
     assert admin.post(f"/runs/{run.pk}/erase/").status_code == 302

@@ -19,7 +19,7 @@ def test_the_timeline_tells_turns_calls_waits_and_decisions_in_order(engine, cas
     assert kinds == ["model", "tool", "model", "asked", "decided", "tool", "model"]
     page = words(response)
     assert "Approved by olive after 5m" in page
-    read = sum(step.shown["input_tokens"] for step in request.run.steps.filter(kind="model"))
+    read = sum(turn.input_tokens for turn in request.run.usage.all())
     assert read > 0
     assert f"{read:,} tokens in" in page
 

@@ -1,0 +1,33 @@
+"""What a model turn took, and its price by the list that comes with genai-prices."""
+
+from decimal import Decimal
+
+from griptape.common import Message
+from griptape.drivers.prompt import BasePromptDriver
+
+from hitl_console.base.values import storable
+from hitl_console.core.models import Usage
+from hitl_console.griptape.models.scripted import ScriptedPromptDriver
+
+
+def usage_of(driver: BasePromptDriver, reply: Message) -> Usage:
+    read, written = (_count(each) for each in (reply.usage.input_tokens, reply.usage.output_tokens))
+    cost = None if read is None or written is None else _price(driver, read, written)
+    return Usage(model=storable(str(driver.model)), input_tokens=read, output_tokens=written, cost=cost)
+
+
+def _count(tokens: float | None) -> int | None:
+    return None if tokens is None else max(int(tokens), 0)
+
+
+def _price(driver: BasePromptDriver, read: int, written: int) -> Decimal | None:
+    if isinstance(driver, ScriptedPromptDriver):
+        return None
+    # Late, as its list takes a while to load.
+    import genai_prices
+
+    try:
+        used = genai_prices.Usage(input_tokens=read, output_tokens=written)
+        return round(genai_prices.calc_price(used, str(driver.model)).total_price, 9)
+    except LookupError:
+        return None
