@@ -7,7 +7,9 @@ import sys
 import time
 
 from benchmarks._common import consoles, copy_request, earlier, report, signed_in, spread, time_loads
-from hitl_console.core.models import Request
+from hitl_console.base import clock, db
+from hitl_console.core import runs
+from hitl_console.core.models import Agent, Request, Run
 from hitl_console.core.models.requests import audience_of
 from tests.support.cast import Cast
 from tests.web.visiting import ask
@@ -44,10 +46,40 @@ def fill(cast: Cast, count: int) -> None:
         arguments="""'{"amount": ' || CASE WHEN n % 11 = 0 THEN 900 ELSE n % 37 + 1 END || '}'""",
         status="CASE WHEN n % 101 = 0 THEN 'pending' WHEN n % 11 = 0 THEN 'denied'"
         " WHEN n % 37 = 0 THEN 'expired' ELSE 'approved' END",
+        version="CASE WHEN n % 13 = 0 THEN 2 ELSE 1 END",
         automatic="n % 101 > 0 AND n % 37 > 0 AND n % 7 = 0",
         created_at=earlier(f"{age} + n * 7919 % 3600007 / 1000.0"),
         decided_at=f"CASE WHEN n % 101 > 0 THEN {earlier(age)} END",
     )
+    add_turns(cast)
+
+
+def add_turns(cast: Cast) -> None:
+    """Give each request a run of its own, with two model turns. About one run in thirty has not succeeded."""
+    Agent.objects.create(name="agent-0", published_at=clock.now())
+    run = runs.start_run(actor=cast.actor("rita"), agent="agent-0", input="Go.")
+    values = {field.column: f'original."{field.column}"' for field in Run._meta.concrete_fields} | {
+        **{name: f"asked.{name}" for name in ("id", "agent", "created_at")},
+        "conversation_id": "asked.id",
+        "status": "CASE WHEN asked.status IN ('pending', 'expired') THEN 'failed' ELSE 'succeeded' END",
+        "finished_at": "asked.created_at",
+    }
+    with db.connection().cursor() as cursor:
+        cursor.execute(
+            f"""INSERT INTO core_run ({", ".join(f'"{name}"' for name in values)})
+            SELECT {", ".join(values.values())}
+            FROM (SELECT * FROM core_run WHERE id = '{run.pk.hex}') AS original
+            CROSS JOIN core_request AS asked"""
+        )
+        cursor.execute("ANALYZE core_run")
+        cursor.execute("UPDATE core_request SET run_id = id")
+        cursor.execute(
+            """INSERT INTO core_usage (run_id, key, agent, model, at, input_tokens, output_tokens, cost)
+            SELECT id, turn.key, agent, 'gpt-4o', created_at, 2000, 100, 0.006
+            FROM core_request CROSS JOIN (SELECT 'm0' AS key UNION ALL SELECT 'm1') AS turn
+            ORDER BY created_at"""
+        )
+        cursor.execute("VACUUM ANALYZE" if db.connection().vendor == "postgresql" else "ANALYZE")
 
 
 def main(count: int = REQUESTS) -> None:

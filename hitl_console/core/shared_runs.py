@@ -17,7 +17,7 @@ from hitl_console.core import access
 from hitl_console.core.models import Request, Rule, Run
 
 # It belongs to the conversation, and to no team.
-_ONLY_FOR_REQUESTER = Q(for_requester=True, audience=ADMINS_ONLY)
+ONLY_FOR_REQUESTER = Q(for_requester=True, audience=ADMINS_ONLY)
 
 
 def among(actor: Actor, runs: Iterable[Run]) -> set[UUID]:
@@ -76,4 +76,4 @@ def _others_requests(actor: Actor) -> QuerySet[Request]:
     if actor.has(Role.AUDITOR):
         return Request.objects.none()
     is_visible = Exists(access.visible_requests(actor).filter(pk=OuterRef("pk")))
-    return Request.objects.filter(~is_visible).exclude(_ONLY_FOR_REQUESTER)
+    return Request.objects.filter(~is_visible).exclude(ONLY_FOR_REQUESTER)

@@ -201,6 +201,25 @@ def test_geminis_reply(driver, stream):
     assert (reply.usage.input_tokens, reply.usage.output_tokens, reply.usage.cache_read_tokens) == (11, 57, 8)
 
 
+@streaming
+def test_cached_tokens_have_their_own_prices(engine, driver, stream):
+    def cost(name, model, **usage):
+        made = driver(name, saying(name, "Hi", stream=stream, **usage), model=model, stream=stream)
+        cost = engine.start_agent(lambda: Agent(prompt_driver=made)).usage.get().cost
+        return cost and float(cost * 10**6)
+
+    cached = {
+        "cache_read_input_tokens": 1000,
+        "cache_creation_input_tokens": 300,
+        "cache_creation": {"ephemeral_5m_input_tokens": 100, "ephemeral_1h_input_tokens": 200},
+    }
+    # The factors are the list prices of a million tokens.
+    assert cost("claude", "claude-haiku-4-5", **cached) == 11 + 1000 * 0.1 + 100 * 1.25 + 200 * 2 + 7 * 5
+    tokens = {"promptTokenCount": 1000, "cachedContentTokenCount": 800, "thoughtsTokenCount": 93}
+    assert cost("gemini", "gemini-2.5-flash", **tokens) == 200 * 0.3 + 800 * 0.03 + 100 * 2.5
+    assert cost("gemini", "gemini-2.5-flash", cachedContentTokenCount=800) is None
+
+
 @both
 def test_listeners_hear_the_words_and_the_calls_but_no_thinking(driver, name):
     heard = []

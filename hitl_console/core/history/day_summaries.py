@@ -6,7 +6,7 @@ row for each approval and no totals: medians cannot be added up, and each viewer
 """
 
 from collections.abc import Iterable, Iterator
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
-from hitl_console.base import clock
 from hitl_console.base.db import transaction
 from hitl_console.core import access
-from hitl_console.core.history import query
+from hitl_console.core.history import query, summary_days, usage
+from hitl_console.core.history.summary_days import DAY, finished_days, midnight
 from hitl_console.core.models import DaySummary, Kind, Request, RequestStatus, Source
 
 # These three define what is stored. If one changes, a migration must delete the summaries.
@@ -28,18 +28,13 @@ _ROW = np.dtype(
     [
         ("call", "<u4"),  # a position in `calls`
         ("outcome", "u1"),  # a position in OUTCOMES
-        ("unused", "u1"),
+        ("edited", "u1"),  # 1 if someone changed its arguments
         ("date", "<i8"),  # when it was decided or, while it waits, asked: see `microseconds`
         ("taken", "<i8"),  # microseconds from asking to `date`
     ]
 )
 _AUDIENCE = np.dtype("<u4")  # a position in `audiences`
 _OF_AGENTS = Q(kind=Kind.APPROVAL) & ~Q(source=Source.CHANGE)
-_DAY = timedelta(days=1)
-# Insights' longest period, in any time zone.
-_KEPT = 92 * _DAY
-# A decision is committed a moment after its time was read.
-_FINISHED_AFTER = timedelta(minutes=10)
 _IDS_PER_QUERY = 500
 
 
@@ -58,7 +53,7 @@ def approvals_between(actor: Actor, start: datetime, end: datetime) -> Approvals
     approvals = access.history_requests(actor).filter(_OF_AGENTS)
     sees_all = actor.has(Role.AUDITOR)
     first = start.astimezone(UTC).date()
-    days = _finished_days(first)
+    days = finished_days(first)
     summaries = DaySummary.objects.filter(day__gte=first)
     usable = (
         summaries.defer("audiences", "audience_of_row") if sees_all else summaries.exclude(audiences=None)
@@ -80,7 +75,7 @@ def approvals_between(actor: Actor, start: datetime, end: datetime) -> Approvals
     for at in range(0, len(unsettled), _IDS_PER_QUERY):
         parts.append(_pack(_read(approvals.filter(pk__in=unsettled[at : at + _IDS_PER_QUERY]))))
     # In one statement, so that a request which is decided meanwhile is counted once.
-    recent = _read(approvals.filter(decided_at__gte=_midnight(first + len(days) * _DAY)))
+    recent = _read(approvals.filter(decided_at__gte=midnight(first + len(days) * DAY)))
     waiting = _read(approvals.filter(status=RequestStatus.PENDING, created_at__gte=start))
     parts.append(_pack(recent.union(waiting, all=True)))
     calls, rows = _join(parts)
@@ -91,26 +86,12 @@ def approvals_between(actor: Actor, start: datetime, end: datetime) -> Approvals
 
 def keep_up() -> None:
     """Summarize the newest day that lacks a summary, so that no viewer has to wait for that."""
-    oldest = (clock.now() - _KEPT).date()
-    stored = set(DaySummary.objects.values_list("day", flat=True))
-    up_to_date = set(DaySummary.objects.exclude(audiences=None).values_list("day", flat=True))
-    if missing := set(_finished_days(oldest)) - up_to_date:
-        _summarize(max(missing))
-    if any(day < oldest for day in stored):
-        with transaction():
-            DaySummary.objects.filter(day__lt=oldest).delete()
-
-
-def _finished_days(first: date) -> list[date]:
-    return [first + number * _DAY for number in range(((clock.now() - _FINISHED_AFTER).date() - first).days)]
-
-
-def _midnight(day: date) -> datetime:
-    return datetime.combine(day, time(), UTC)
+    summary_days.keep_up(DaySummary.objects.exclude(audiences=None), _summarize)
+    usage.keep_up()
 
 
 def _decided_on(day: date) -> QuerySet[Request]:
-    return Request.objects.filter(decided_at__gte=_midnight(day), decided_at__lt=_midnight(day + _DAY))
+    return Request.objects.filter(decided_at__gte=midnight(day), decided_at__lt=midnight(day + DAY))
 
 
 def _summarize(day: date) -> DaySummary:
@@ -145,7 +126,7 @@ def _read(approvals: QuerySet[Request], *more: Any) -> QuerySet[Request, Any]:
         default="status",
     )
     return approvals.values_list(
-        *("agent", "tool", "activity", outcome),
+        *("agent", "tool", "activity", outcome, "version"),
         *(_Microseconds("created_at"), _Microseconds("decided_at"), *more),
     )
 
@@ -154,9 +135,9 @@ def _pack(found: Iterable[Any]) -> Approvals:
     calls: dict[tuple[str, str, str], int] = {}
 
     def rows() -> Iterator[tuple[int, ...]]:
-        for agent, tool, activity, outcome, asked, decided in found:
+        for agent, tool, activity, outcome, version, asked, decided in found:
             call, listed = calls.setdefault((agent, tool, activity), len(calls)), decided or asked
-            yield call, OUTCOMES.index(outcome), 0, listed, listed - asked
+            yield call, OUTCOMES.index(outcome), version > 1, listed, listed - asked
 
     packed = np.fromiter(rows(), _ROW)
     return Approvals(list(calls), packed)

@@ -1,4 +1,4 @@
-"""How many approvals are asked for, and how people decide them, by day and by tool."""
+"""What Insights shows: how many approvals are asked for, how people decide them, and what models cost."""
 
 import math
 from collections import Counter, defaultdict
@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.base import clock
-from hitl_console.core.history import day_summaries, query, ranges, spot_checks, suggested_rules
+from hitl_console.core.history import (
+    corrections,
+    day_summaries,
+    query,
+    ranges,
+    spot_checks,
+    suggested_rules,
+    usage,
+)
+from hitl_console.core.history.corrections import Corrections
 from hitl_console.core.history.day_summaries import OUTCOMES, microseconds
 from hitl_console.core.models import RequestStatus
 
@@ -53,6 +62,9 @@ class Insights:
     total: Tally
     by_day: dict[date, Tally]  # oldest first, none left out
     by_tool: dict[tuple[str, str], Tally]  # by agent and call name, busiest first
+    corrections_by_day: list[Corrections]  # in the order of `by_day`
+    corrections_by_tool: dict[tuple[str, str], list[Corrections]]  # the same, for tools that people decided
+    usage_by_agent: dict[str, usage.Totals]
     checks: list[spot_checks.Checks]
     suggestions: list[suggested_rules.Suggestion]  # for auditors and admins
 
@@ -77,27 +89,32 @@ def gather(*, actor: Actor, days: int, only: tuple[str, str] | None = None, zone
     by_tool = {name: _tally(own) for name, own in rows_by_tool.items() if len(own)}
     busiest = dict(sorted(by_tool.items(), key=lambda item: (-item[1].volume, item[0])))
 
-    shown = rows_by_tool.get(spellings.get(_folded(only), only), rows[:0]) if only else rows
-    day_of_row = np.searchsorted([microseconds(each) for each in midnights[1:]], shown["date"], side="right")
+    wanted = {name: own for name, own in rows_by_tool.items() if not only or _folded(name) == _folded(only)}
+    shown = next(iter(wanted.values()), rows[:0]) if only else rows
+    ends = np.array([microseconds(each) for each in midnights[1:]])
+    day_of_row = np.searchsorted(ends, shown["date"], side="right")
     by_day = dict(zip(dates, map(_tally, _split(shown, day_of_row, days)), strict=True))
+
+    decided = [name for name, tally in busiest.items() if name in wanted and tally.decisions]
+    corrected = {name: corrections.by_day(wanted[name], ends) for name in decided}
+    all_corrected = [corrections.total(each[day] for each in corrected.values()) for day in range(days)]
 
     agent, tool = only or ("", "")
     period = query.DecisionFilter(
         since=midnights[0], until=midnights[-1], agent=agent, tool=tool and query.exactly(tool)
     )
     checks = spot_checks.by_rule(actor, query.matching(actor, period).rows)
+    used = usage.by_agent(actor, midnights[0], midnights[-1])
+    used = {name: totals for name, totals in used.items() if not only or name.lower() == agent.lower()}
 
     suggestions = []
     if actor.has(Role.AUDITOR):
         calls_named = defaultdict(list)
         for name, call in zip(names, calls, strict=True):
             calls_named[name].append(call)
-        wanted = {
-            name: own for name, own in rows_by_tool.items() if not only or _folded(name) == _folded(only)
-        }
         tools = _most_approved(wanted, calls_named)
         suggestions = suggested_rules.suggest(actor=actor, tools=tools, since=midnights[0])
-    return Insights(_tally(shown), by_day, busiest, checks, suggestions)
+    return Insights(_tally(shown), by_day, busiest, all_corrected, corrected, used, checks, suggestions)
 
 
 def _most_approved(

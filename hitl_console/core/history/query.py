@@ -37,6 +37,7 @@ STATUSES: dict[str, Q] = {
     "checking": CHECKING,
     "void": VOID,
     "edited": _APPROVED & Q(version__gt=1),
+    "corrected": Q(automatic=False) & (Q(status=RequestStatus.DENIED) | (_APPROVED & Q(version__gt=1))),
     "automatic": Q(automatic=True),
 }
 ACTIONS: dict[str, Q] = {

@@ -6,7 +6,7 @@ from hitl_console.core.models.data_keys import DataKey
 from hitl_console.core.models.details import Detail, DetailKind
 from hitl_console.core.models.evidence import Evidence, Image
 from hitl_console.core.models.idempotency import IdempotencyKey
-from hitl_console.core.models.insights import DaySummary
+from hitl_console.core.models.insights import DaySummary, UsageSummary
 from hitl_console.core.models.masking_jobs import MaskingJob
 from hitl_console.core.models.origin import Origin, Place
 from hitl_console.core.models.requests import Kind, Rejoining, Request, Source

@@ -23,3 +23,13 @@ class DaySummary(models.Model):
 
     class Meta(OwnMeta):
         app_label = "core"
+
+
+class UsageSummary(models.Model):
+    """The model turns of one day, added up: see core/history/usage.py. It too is only a copy."""
+
+    day = models.DateField(primary_key=True)  # in UTC
+    groups = ExactJson()
+
+    class Meta(OwnMeta):
+        app_label = "core"

@@ -39,7 +39,13 @@ _OUTCOMES = {
     **{name: name.capitalize() for name in ("succeeded", "failed", "skipped", "unknown")},
 }
 _TYPES = {"": "Any", "approval": "Approvals", "question": "Questions", "recovery": "Recoveries"}
-_STATUSES = {"": "Any", **STATUS_LABELS, "edited": "Approved with edits", "automatic": "Decided by a rule"}
+_STATUSES = {
+    "": "Any",
+    **STATUS_LABELS,
+    "edited": "Approved with edits",
+    "corrected": "Denied or edited by people",
+    "automatic": "Decided by a rule",
+}
 _ACTIONS = {"": "Any", **ACTION_LABELS}
 _CHECKS = {
     "agreed": "that people approved unchanged",

@@ -20,6 +20,9 @@ class Series:
     label: str
     colour: str  # a CSS class from admin.css
     values: Sequence[float | None]
+    # For each day, words to show in place of the value, and whether it rests on too little to be trusted.
+    captions: Sequence[str] = ()
+    doubtful: Sequence[bool] = ()
 
 
 class Chart:
@@ -51,8 +54,14 @@ class Chart:
         return round(100 - value * 100 / self.top, 2)
 
     def dot(self, series: Series, index: int, value: float) -> dict[str, Any]:
-        tip = f"{self.days[index]:%b %d}, {series.label}: {self.label(value)}"
-        return {"x": self.x(index), "y": self.y(value), "colour": series.colour, "tip": tip}
+        caption = series.captions[index] if series.captions else self.label(value)
+        return {
+            "x": self.x(index),
+            "y": self.y(value),
+            "colour": series.colour,
+            "tip": f"{self.days[index]:%b %d}, {series.label}: {caption}",
+            "is_doubtful": bool(series.doubtful and series.doubtful[index]),
+        }
 
 
 def stacked_bars(days: list[date], series: list[Series]) -> Chart:

@@ -54,6 +54,7 @@ def test_rates_and_times_count_only_what_people_decided(cast, time):
     assert set(re.findall(r"<title>(Mar .*?)</title>", page)) == {
         *("Mar 17, Approved: 15", "Mar 17, Denied: 5", "Mar 18, Waiting: 1", "Mar 18, Decided by rule: 1"),
         *("Mar 17, Approved: 75%", "Mar 17, Median: 1m 45s", "Mar 17, 95th percentile: 3m 10s"),
+        "Mar 17, Denied or edited: 5 of 20",
     }
     assert re.search(r'<rect class="green" x="[\d.]+%" y="25.0%" width="10.0%" height="75.0%"', page)
 
