@@ -1,7 +1,7 @@
 FROM python:3.11-slim AS build
 WORKDIR /source
 COPY . .
-RUN python -m venv /opt/hitl && /opt/hitl/bin/pip install --no-cache-dir ".[claude,gemini,mcp]"
+RUN python -m venv /opt/hitl && /opt/hitl/bin/pip install --no-cache-dir ".[claude,gemini,mcp,otel]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/hitl /opt/hitl

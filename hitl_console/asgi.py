@@ -1,5 +1,6 @@
 """The ASGI application that Daphne serves: pages, the API and WebSockets."""
 
+import atexit
 import os
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,7 @@ from hitl_console.api.asgi.thread_pool import with_threads  # noqa: E402
 from hitl_console.audit import keys  # noqa: E402
 from hitl_console.base import versions  # noqa: E402
 from hitl_console.core import data_keys, restores  # noqa: E402
+from hitl_console.core.tracing import process as tracing  # noqa: E402
 from hitl_console.web.consumers import PageConsumer  # noqa: E402
 from hitl_console.web.middleware import with_back_pressure  # noqa: E402
 from hitl_console.web.shop import with_shop_backend  # noqa: E402
@@ -40,6 +42,8 @@ def _check_set_up() -> None:
 # In a thread: some servers import this module inside their event loop, where Django refuses to query.
 with ThreadPoolExecutor(1) as _thread:
     _thread.submit(_check_set_up).result()
+tracing.start()
+atexit.register(tracing.stop)
 
 application = ProtocolTypeRouter(
     {

@@ -11,8 +11,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-for name in [name for name in os.environ if name.startswith(("HITL_", "OPENAI_")) and "_TEST_" not in name]:
-    del os.environ[name]
+for name in list(os.environ):
+    if name.startswith(("HITL_", "OPENAI_", "OTEL_")) and "_TEST_" not in name:
+        del os.environ[name]
 # The tests start many processes, and each would compile Django and Griptape anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False

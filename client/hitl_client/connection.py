@@ -7,6 +7,7 @@ An exchange is a generator that yields the calls and pauses it needs. So it is w
 import json
 import math
 import os
+import sys
 import time
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple, TypeVar
@@ -103,7 +104,7 @@ class Connection:
         return Outgoing(
             method,
             f"{url}/api/v1{path}" + (f"?wait={wait:.3f}" if wait else ""),
-            headers | ({"Idempotency-Key": key} if key else {}),
+            headers | _trace_headers() | ({"Idempotency-Key": key} if key else {}),
             None if body is None else _encoded(body),
             wait + REPLY_SECONDS,
         )
@@ -133,6 +134,16 @@ def _meet(need: Outgoing | float, send: Callable[[Outgoing], Reply]) -> Reply | 
         return send(need)
     time.sleep(need)
     return None
+
+
+def _trace_headers() -> dict[str, str]:
+    """The current span's `traceparent`. A program that has not imported OpenTelemetry has none."""
+    headers: dict[str, str] = {}
+    if "opentelemetry.trace" in sys.modules:
+        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+        TraceContextTextMapPropagator().inject(headers)
+    return headers
 
 
 def _warn_of_outage(url: str, trouble: str) -> None:

@@ -20,6 +20,7 @@ from twisted.internet.endpoints import quoteStringArgument
 from hitl_console.api.errors import handle_exception
 from hitl_console.audit import sealing
 from hitl_console.base import limits, stalls, storage
+from hitl_console.core.tracing import process as tracing
 
 # After refusing a body, read and discard up to this much of it. If we closed the connection at once, a client
 # that is still sending would see a reset instead of the 413.
@@ -103,5 +104,6 @@ def serve(host: str, port: int) -> NoReturn:
     endpoint = f"tcp:port={port}:interface={quoteStringArgument(host.strip('[]'))}:backlog=1024"
     _PromptServer(application, endpoints=[endpoint], server_name="").run()
     storage.checkpoint()
+    tracing.stop()
     # A normal exit would wait for the threads of unfinished views. The database rolls their work back.
     os._exit(0)

@@ -18,7 +18,7 @@ from hitl_console.base.db import release_connection
 from hitl_console.base.secrecy import Secrets
 from hitl_console.core import runs
 from hitl_console.core.runs import late_secrets, tracebacks
-from hitl_console.engine.attempts import scopes
+from hitl_console.engine.attempts import scopes, spans
 from hitl_console.engine.attempts.attempt import Attempt
 from hitl_console.engine.attempts.host import Host
 from hitl_console.engine.exceptions import (
@@ -68,7 +68,7 @@ class Runner:
         with self._lock:
             self._attempts[run_id] = self._attempts.get(run_id, frozenset()) | {attempt}
         try:
-            attempt.threads.run_agent(partial(context.copy().run, _attempt, attempt, self._run_agent))
+            attempt.threads.run_agent(partial(context.copy().run, _traced_attempt, attempt, self._run_agent))
         finally:
             with self._lock:
                 self._attempts[run_id] -= {attempt}
@@ -88,6 +88,11 @@ class Runner:
         self.host.draining = True
         for attempt in self.live_attempts():
             attempt.waiter.rouse()
+
+
+def _traced_attempt(attempt: Attempt, run_agent: RunAgent) -> None:
+    with spans.in_trace(attempt):
+        _attempt(attempt, run_agent)
 
 
 def _attempt(attempt: Attempt, run_agent: RunAgent) -> None:

@@ -11,7 +11,7 @@ from hitl_console.core import runs
 from hitl_console.core.models import RequestStatus, Source, Step, StepState
 from hitl_console.core.runs import journal, markers, tracebacks
 from hitl_console.engine import recovery
-from hitl_console.engine.attempts import places
+from hitl_console.engine.attempts import places, spans
 from hitl_console.engine.attempts.attempt import Attempt
 from hitl_console.engine.attempts.inputs import fixed_parts
 from hitl_console.engine.attempts.markers import Marker
@@ -97,12 +97,15 @@ def run_action(
     """
     attempt = scope.attempt
     scope.marker = marker = Marker(attempt, step, code)
-    done = attempt.replay(step) or _resume(scope, marker, idempotent)
-    if not done:
-        scope.checkpoint()
-        outcome = _refusal_that_new_code_might_ignore(scope, marker) or _run_body(scope, marker, body)
-        step.retriable = ends_run_if_failed and has_failed(attempt, outcome) and not marker.written
-        return _record(scope, marker, outcome, needs_object)
+    if not (done := attempt.replay(step)):
+        with spans.of_call(scope, step):
+            if not (done := _resume(scope, marker, idempotent)):
+                scope.checkpoint()
+                outcome = _refusal_that_new_code_might_ignore(scope, marker) or _run_body(scope, marker, body)
+                step.retriable = ends_run_if_failed and has_failed(attempt, outcome) and not marker.written
+                if scope.recording and (error := attempt.results.exception_in(outcome.result)):
+                    scope.recording.fail(error)
+                return _record(scope, marker, outcome, needs_object)
     try:
         return Outcome(*attempt.codec.decode(done.value, exactly=needs_object))
     except (TypeError, ValueError, KeyError) as error:
@@ -125,6 +128,7 @@ def enter_body(scope: Scope) -> None:
         scope.attempt.store(runs.note, scope.attempt.lease, "run.tool_reentered", name=marker.step.name)
     scope.attempt.require_fresh_lease(in_action=scope.in_action)
     scope.attempt.bodies[scope] = marker.step.name
+    spans.enter_call(scope, marker.step)
 
 
 def _was_left_to_wait(scope: Scope) -> bool:

@@ -11,6 +11,7 @@ from hitl_console.core import runs
 from hitl_console.core.drafts import Draft
 from hitl_console.core.models import Request, Source, StepState
 from hitl_console.core.requests import opening, repeats
+from hitl_console.engine.attempts import spans
 from hitl_console.engine.attempts.branch_count import PARALLEL_BRANCHES
 from hitl_console.engine.attempts.scopes import Scope
 from hitl_console.engine.attempts.waiter import needs_people
@@ -38,6 +39,7 @@ def open_request(scope: Scope, draft: Draft, digest: str, *, will_wait: bool = T
         draft = replace(draft, code_digest=markers[0].code_digest)
     step_key = markers[0].step.key
     call = None if draft.source in (Source.GATE, Source.CRASH) else scope.enclosing_call()
+    around = spans.calls_around(scope)
     request = attempt.store(
         opening.open_in_run,
         attempt.lease,
@@ -46,9 +48,12 @@ def open_request(scope: Scope, draft: Draft, digest: str, *, will_wait: bool = T
         digest=digest,
         step_key=step_key,
         call_digest=repeats.digest_of_call(call.args) if call else None,
+        inside={key: each.span for key, each in around.items()},
     )
     if request is None:
         raise AlreadyAsked(repeats.ALREADY_ASKED)
+    for each in around.values():
+        each.is_kept = True
     return attempt.remember(request)
 
 

@@ -172,6 +172,10 @@ def try_run(
     def invoke(args: dict[str, Any]) -> BaseArtifact:
         # The tool's own try_run may read the action instead of its last argument.
         asked, action.input = action.input, pasted.hand(args)
+        # A model that writes its calls out makes up the tag, from any words.
+        driver = getattr(subtask.origin_task, "prompt_driver", None)
+        if own_scope.recording and driver and driver.use_native_tools:
+            own_scope.recording.set({"gen_ai.tool.call.id": action.tag})
         wrapped = FunctionWrapper(activity, partial(_call_activity, args))
         try:
             with changes.keeping(own_scope):

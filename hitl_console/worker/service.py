@@ -28,6 +28,8 @@ from hitl_console.core.locks import Lease
 from hitl_console.core.models import Agent, Run, WorkerState
 from hitl_console.core.requests import rule_changes
 from hitl_console.core.runs import Claimant, catalogue, markers
+from hitl_console.core.tracing import process as tracing
+from hitl_console.core.tracing.rows import send_unsent
 from hitl_console.engine.attempts.attempt import Attempt
 from hitl_console.engine.attempts.relay import relay
 from hitl_console.engine.attempts.room import Room
@@ -106,6 +108,9 @@ class WorkerService:
         chores.every(data_keys.HEARTBEAT_SECONDS, self._check_data_keys)
         chores.every(_SWEEP_SECONDS, self._give_up_hung_runs)
         chores.every(_WATCH_SECONDS, self._exit_when_drained)
+        if sender := tracing.start():
+            sender.serve_agents()
+            chores.every(_SWEEP_SECONDS, send_unsent)
         self._held.watch_in_background()
         hints.gather_page_hints()
         relay.start()
@@ -231,6 +236,7 @@ class WorkerService:
             sealing.seal()
         self._notifier.join(timeout=3)
         storage.checkpoint()
+        tracing.stop()
         sys.stdout.flush()
         sys.stderr.flush()
         # A normal exit would wait for the hung threads.

@@ -16,6 +16,7 @@ from hitl_console.api.common.customers import ON_BEHALF_OF, customer_in, text_in
 from hitl_console.api.common.inputs import example
 from hitl_console.api.common.rate_limit import count_creation
 from hitl_console.api.common.streams import DOCUMENTED, LastEventId, stream_to_token
+from hitl_console.api.common.tracing import CallersTrace
 from hitl_console.base import limits
 from hitl_console.base.errors import Invalid, NotFound, invalid_field
 from hitl_console.base.values import check_json, clean_name, clean_text
@@ -50,6 +51,7 @@ def chat_with_agent(
     request: ApiRequest,
     name: str,
     body: ChatInput,
+    trace: Header[CallersTrace],
     on_behalf_of: Annotated[str, Header(alias=ON_BEHALF_OF, description="The customer, in UTF-8.")],
     context: Annotated[str | None, Header(alias=_CONTEXT, description="A JSON object, in UTF-8.")] = None,
     last_event_id: LastEventId = None,
@@ -59,7 +61,9 @@ def chat_with_agent(
         raise invalid_field(ON_BEHALF_OF, f"{ON_BEHALF_OF} must name the customer.")
     thread = threads.named(request.auth, name, customer, body.thread_id)
     count = partial(count_creation, request.auth)
-    send = partial(threads.send, thread, context=_context_in(context), if_new=count)
+    send = partial(
+        threads.send, thread, context=_context_in(context), if_new=count, trace_headers=dict(trace)
+    )
     if body.resume:
         replies = list(map(_reply_in, body.resume))
         question, message = threads.reply(thread, replies, if_new=count), None

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from uuid import UUID
 
 from django.http import HttpResponse
+from ninja import Header
 from pydantic import Field
 
 from hitl_console.accounts.actors import Actor
@@ -15,6 +16,7 @@ from hitl_console.api.common.auth import ApiRequest
 from hitl_console.api.common.idempotency import IdempotencyKey, create_idempotently
 from hitl_console.api.common.inputs import Input, Seconds, duration, example
 from hitl_console.api.common.rate_limit import count_creation
+from hitl_console.api.common.tracing import CallersTrace
 from hitl_console.api.routes.requests import (
     Request,
     load_request,
@@ -145,7 +147,11 @@ class Withdrawal(Input):
 
 @router.post("/requests", response={201: Request}, tags=_TAGS)
 def create_request(
-    request: ApiRequest, response: HttpResponse, body: NewRequest, key: IdempotencyKey = None
+    request: ApiRequest,
+    response: HttpResponse,
+    body: NewRequest,
+    trace: Header[CallersTrace],
+    key: IdempotencyKey = None,
 ) -> Request:
     """Ask for an approval or an answer that belongs to no run. A rule may decide an approval at once."""
     _check_kind(body)
@@ -172,6 +178,7 @@ def create_request(
             schema=body.schema_,
             transcript=[message.model_dump() for message in body.transcript or ()],
             evidence=items,
+            trace_headers=dict(trace),
             **body.to_kwargs(exclude=_NOT_PASSED_ON),
         )
         made.append(row)

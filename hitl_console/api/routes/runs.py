@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from django.http import HttpResponse, HttpResponseBase
-from ninja import Query, Router
+from ninja import Header, Query, Router
 from pydantic import BaseModel, Field
 
 from hitl_console.accounts.actors import Actor
@@ -21,6 +21,7 @@ from hitl_console.api.common.outputs import serialize
 from hitl_console.api.common.pagination import Page, Paging, get_page
 from hitl_console.api.common.query_params import text_filter
 from hitl_console.api.common.rate_limit import count_creation
+from hitl_console.api.common.tracing import CallersTrace
 from hitl_console.base.errors import Invalid
 from hitl_console.base.values import clean_name, normalized
 from hitl_console.core import access, models, overdue, runs, shared_runs
@@ -69,14 +70,20 @@ class RunPage(Page):
 
 
 @router.post("/runs", response={201: Run})
-def start_run(request: ApiRequest, response: HttpResponse, body: NewRun, key: IdempotencyKey = None) -> Run:
+def start_run(
+    request: ApiRequest,
+    response: HttpResponse,
+    body: NewRun,
+    trace: Header[CallersTrace],
+    key: IdempotencyKey = None,
+) -> Run:
     """Queue a run. 409 `conversation_busy` names the run that still occupies the conversation."""
     if body.agent is None and not request.auth.agents:
         raise Invalid("invalid", "agent: Field required.", fields={"agent": "Field required."})
 
     def start() -> models.Run:
         count_creation(request.auth)
-        return runs.start_run(actor=request.auth, **body.to_kwargs())
+        return runs.start_run(actor=request.auth, trace_headers=dict(trace), **body.to_kwargs())
 
     return _serialize_runs(
         request.auth, [create_idempotently(request, response, key, start, access.get_run)]

@@ -15,6 +15,7 @@ from hitl_console.core.models.runs import Run, Step, StepState
 from hitl_console.core.models.snoozes import Snooze
 from hitl_console.core.models.spot_checks import SpotCheck
 from hitl_console.core.models.stages import Stage
+from hitl_console.core.models.unsent_spans import UnsentSpan
 from hitl_console.core.models.usage import Usage
 from hitl_console.core.models.votes import Comment, Proposal, Vote
 from hitl_console.core.states.actions import ActionStatus

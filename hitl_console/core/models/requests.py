@@ -141,6 +141,8 @@ class Request(models.Model):
     raw_answer = EncryptedJson(null=True)
     closed_because = SafeText(default="")  # why it was cancelled
 
+    trace = ExactJson(null=True)  # its span: see core/tracing/rows.py
+
     created_at = models.DateTimeField(default=clock.now)
     expires_at = models.DateTimeField(null=True)
     decided_at = models.DateTimeField(null=True)

@@ -72,6 +72,7 @@ class Run(models.Model):
     may_have_run = models.BooleanField(default=False, db_default=False)
     # What went wrong in the last attempt, while the run is queued for another. It is masked.
     setback = SafeText(default="")
+    trace = ExactJson(null=True)  # its open spans: see core/tracing/rows.py
 
     created_at = models.DateTimeField(default=clock.now)
     finished_at = models.DateTimeField(null=True)

@@ -60,6 +60,7 @@ def ask(
     rejoin: bool = False,
     needs_named_rule: bool = False,
     claim: str = "",
+    trace_headers: Mapping[str, str] | None = None,
 ) -> Request:
     """With `rejoin`, give back the request of the same call if its caller has yet to learn its outcome.
 
@@ -127,7 +128,7 @@ def ask(
         if rejoin and (earlier := _to_rejoin(rejoining, terms.use_within)):
             return earlier
         _list_tool(request, tool, activity)
-        opening.open_request(request, draft, actor)
+        opening.open_request(request, draft, actor, trace_headers)
         if rejoin:
             sql.insert([rejoining])
         if claim:

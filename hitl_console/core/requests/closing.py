@@ -15,6 +15,7 @@ from hitl_console.core.models import Change, Proposal, Rejoining, Request, Reque
 from hitl_console.core.requests import stages
 from hitl_console.core.rules import spot_checks
 from hitl_console.core.states.requests import REQUEST
+from hitl_console.core.tracing import rows as tracing
 
 _SET_WHEN_CLOSED = (
     *("decided_at", "decided_by", "automatic", "closed_because"),
@@ -34,6 +35,7 @@ def close(request: Request, status: str, author: Actor, data: dict[str, Any] | N
     if status == RequestStatus.APPROVED or (status, request.source) == (RequestStatus.ANSWERED, Source.EVENT):
         actions.grant(request)
     record(f"request.{status}", author, request, {"summary": request.summary, **(data or {})}, outcome=status)
+    tracing.end_wait(request)
     waking.wake(request.run, request.pk)
 
 

@@ -1,5 +1,6 @@
 """Opening a request: its content, its terms, and what the rules say of it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,14 +21,23 @@ from hitl_console.core.models import ActionStatus, Effect, Kind, Request, Reques
 from hitl_console.core.requests import closing, precedent, repeats, stages
 from hitl_console.core.rules import budgets, policy, routing, sessions, spot_checks
 from hitl_console.core.terms import Terms
+from hitl_console.core.tracing import rows as tracing
+from hitl_console.core.tracing.spans import Span
 
 _REASON_CHARACTERS = 500
 
 
 def open_in_run(
-    lease: Lease, draft: Draft, *, key: str, digest: str, step_key: str, call_digest: str | None = None
+    lease: Lease,
+    draft: Draft,
+    *,
+    key: str,
+    digest: str,
+    step_key: str,
+    call_digest: str | None = None,
+    inside: Mapping[str, Span] | None = None,
 ) -> Request | None:
-    """None if another turn has asked the same."""
+    """None if another turn has asked the same. `inside` has the asking calls' spans, innermost first."""
     with transaction():
         run = lock_leased_run(lease)
         keys = list(run.requests.values_list("key", flat=True))
@@ -55,12 +65,15 @@ def open_in_run(
             earlier = run.requests.only("pk").get(key=key, round=request.round - 1).stages
             kept = tuple(stage.demand for stage in earlier if stage.reassigned_to is not None)
             draft = replace(draft, terms=draft.terms.tightened(Terms(Risk.LOW, kept)))
+        tracing.begin_wait_in_run(request, run, inside or {})
         open_request(request, draft, SYSTEM)
         hints.run_changed(run.pk)
     return request
 
 
-def open_request(request: Request, draft: Draft, author: Actor) -> None:
+def open_request(
+    request: Request, draft: Draft, author: Actor, trace_headers: Mapping[str, str] | None = None
+) -> None:
     """Fill a new request from the draft and put it to the rules, which may decide it at once."""
     request.kind, request.source, request.for_requester = draft.kind, draft.source, draft.for_requester
     request.tool, request.activity = draft.tool, draft.activity
@@ -82,6 +95,8 @@ def open_request(request: Request, draft: Draft, author: Actor) -> None:
     request.rules = applied + content.route_faults(request, route)
     if not (rule or request.rules or verdict.matched):
         request.reason = _why_not_allowed(request, verdict) or request.reason
+    if request.run is None:
+        tracing.begin_wait_outside(request, trace_headers)
     sql.insert([request])
     request._state.adding = False
     stages.save(request)

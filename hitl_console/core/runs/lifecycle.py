@@ -1,6 +1,6 @@
 """The life of a run: started, claimed by a worker, parked and woken, then ended, and perhaps retried."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import chain
@@ -42,6 +42,7 @@ from hitl_console.core.models import (
 from hitl_console.core.requests import closing
 from hitl_console.core.runs import catalogue, customers, holding, journal, markers
 from hitl_console.core.states.runs import RUN
+from hitl_console.core.tracing import rows as tracing
 
 MAX_RECOVERIES = 5
 SHUT_DOWN = "Its worker was shut down."
@@ -73,6 +74,7 @@ def start_run(
     on_behalf_of: str = "",
     conversation_id: UUID | None = None,
     while_waiting: bool = False,
+    trace_headers: Mapping[str, str] | None = None,
     thread_key: str | None = None,
     message_id: str | None = None,
 ) -> Run:
@@ -105,6 +107,7 @@ def start_run(
         secrets = run_secrets.of(run)
         run.input, run.context = masking.scrub([run.raw_input, run.raw_context], secrets, named_levels=0)
         masking.mask_beneficiary(run, secrets)
+        tracing.begin_run(run, trace_headers)
         run.save(force_insert=True)
         _record(
             "run.started",
@@ -144,6 +147,7 @@ def retry_run(*, actor: Actor, run_id: UUID) -> Run:
         RUN.enter(run, RunStatus.QUEUED)
         run.attempt, run.recoveries, run.outages = run.attempt + 1, 0, 0
         run.finished_at, run.error, run.due_at = None, None, clock.now()
+        tracing.begin_retry(run)
         run.save()
         journal.forget_retriable_failures(run)
         hints.run_queued(run.pk, run.agent)
@@ -179,6 +183,9 @@ def claim(run_id: UUID | None, *, agents: Collection[str], worker: Claimant | No
         run.attempt, run.lease_expires_at = run.attempt + 1, lease_end()
         run.setback, run.is_new, run.declined_until = "", False, None
         RUN.move(run, RunStatus.RUNNING, "attempt", "lease_expires_at", "setback", "is_new", "declined_until")
+        # A command starts a run with no trace.
+        if tracing.begin_run(run):
+            sql.update(run, "trace")
         if worker and (run.newest_code_at is None or run.newest_code_at < worker.code_since):
             # The returned row keeps the earlier value, for `decline`.
             sql.update(Run(pk=run.pk, newest_code_at=worker.code_since), "newest_code_at")
@@ -341,6 +348,7 @@ def _end(
         is_in_doubt = request.kind == Kind.RECOVERY and request.is_pending
         closing.cancel(request, author, f"The run {_ended_how(run)}.{doubt * is_in_doubt}")
     markers.note_cut_off(run, [each for each in left if each.action_status == ActionStatus.RUNNING])
+    tracing.end_run(run)
     cut = {"output_cut_short": True} if run.output_cut_short else {}
     _record(f"run.{status}", author, run, {"output": run.output, "error": run.error, **cut}, outcome=status)
 

@@ -1,6 +1,6 @@
 """A chat's thread: one conversation of one user, agent and customer. Its input comes from a browser."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
@@ -47,7 +47,13 @@ def named(actor: Actor, agent: str, customer: str, thread_id: str) -> Thread:
 
 
 def send(
-    thread: Thread, message_id: str, text: str, context: dict[str, Any] | None, *, if_new: Callable[[], None]
+    thread: Thread,
+    message_id: str,
+    text: str,
+    context: dict[str, Any] | None,
+    *,
+    if_new: Callable[[], None],
+    trace_headers: Mapping[str, str] | None = None,
 ) -> Run:
     """Gives the message's run. A repeat has the same id and text. `if_new` may raise to refuse it."""
     with transaction():
@@ -70,6 +76,7 @@ def send(
             on_behalf_of=thread.customer,
             conversation_id=known[0].conversation_id if known else None,
             while_waiting=True,
+            trace_headers=trace_headers,
             thread_key=thread.keys[0],
             message_id=message_id,
         )

@@ -21,6 +21,7 @@ from hitl_console.core.locks import Lease, LeaseLost, request_in
 from hitl_console.core.models import Request, RequestStatus, Run, Step, StepState
 from hitl_console.core.pausing import AgentPaused
 from hitl_console.core.runs import holding, journal, late_secrets, prompts
+from hitl_console.core.tracing.spans import Span
 from hitl_console.engine.attempts.connections import Connections
 from hitl_console.engine.attempts.heard import Heard
 from hitl_console.engine.attempts.host import Host
@@ -58,6 +59,9 @@ class Attempt:
         self.secrets = set(run.secrets)
         # Those in its calls' arguments, which a tool may log with no name before them.
         self.credentials = set(run.credentials or ())
+        # The run's span, if this attempt is traced. Only then are the credentials in its results noted here.
+        self.span: Span | None = None
+        self.credentials_in_results: set[str] = set()
         self.steps: dict[str, Step] = {}
         self.step_count = 0
         self.rounds: defaultdict[str, list[Request]] = defaultdict(list)
@@ -114,6 +118,8 @@ class Attempt:
         """Store a result that cannot be produced again. Storing it twice is harmless."""
         if step.kind in ("step", "tool", "task"):
             self.transactions.note_done(step.name)
+        if self.span:
+            self.credentials_in_results |= run_secrets.echoes_in_result(step.shown.get("text"))
         write = partial(service, self.lease, step)
         if note := self.heard.take_note():
             write = partial(journal.record_along, self.lease, note, write)
@@ -193,8 +199,11 @@ class Attempt:
 
     def learn_secrets(self, secrets: Collection[str]) -> None:
         if unknown := set(secrets) - self.secrets:
-            self.store(late_secrets.learn_secrets, self.lease, unknown)
-            self.secrets |= unknown
+            try:
+                self.store(late_secrets.learn_secrets, self.lease, unknown)
+            finally:
+                # Even an attempt that has lost its run may still log, and send spans.
+                self.secrets |= unknown
 
     def learn_credentials(self, arguments: Any) -> None:
         if unknown := run_secrets.echoes_in(arguments) - self.credentials:

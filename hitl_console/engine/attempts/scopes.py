@@ -74,6 +74,8 @@ class Scope:
     subject: Any = None
     call: Call | None = None
     marker: "Marker | None" = None
+    # While a traced call or code task is at work, its `spans.Recording`.
+    recording: Any = None
     # The gates whose bodies this call may enter, each once.
     permits: list[object] = field(default_factory=list)
     # True while the developer's own function runs, which a replay will skip.

@@ -17,7 +17,15 @@ from hitl_console.engine.attempts.scopes import Scope
 from hitl_console.engine.exceptions import ModelOutage
 from hitl_console.griptape import structures
 from hitl_console.griptape.activities import tools_of
-from hitl_console.griptape.models import costs, cut_replies, model_stops, prompts, public_turns, replies
+from hitl_console.griptape.models import (
+    chat_spans,
+    costs,
+    cut_replies,
+    model_stops,
+    prompts,
+    public_turns,
+    replies,
+)
 from hitl_console.griptape.models.model_failures import failure_of_error, failure_of_reply
 from hitl_console.griptape.templates import pasted
 
@@ -46,7 +54,8 @@ def run_model(
         asked = (stand_in, partial(stand_in.run, prompt)) if stand_in else (driver, invoke)
         has_tools = bool(tools_of(outer.subject) or getattr(prompt, "tools", None))
         with public_turns.relayed(outer, driver, prompt):
-            reply, is_cut = waits.through_outages(scope, partial(_ask, *asked, has_tools=has_tools))
+            ask = partial(_ask, *asked, has_tools=has_tools)
+            reply, is_cut = waits.through_outages(scope, partial(chat_spans.traced, scope, prompt, ask))
         attempt.model_answered = True
         attempt.learn_secrets(set(_secrets_in(reply, outer.subject)))
         attempt.learn_credentials([args for *_, args in replies.calls_in(reply)])

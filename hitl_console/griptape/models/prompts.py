@@ -63,10 +63,10 @@ def blocks_of(stack: PromptStack, task: object) -> Iterator[Block]:
     """The messages, without the arguments that the task's gates redact. Nothing else is masked."""
     for message in stack.messages:
         for content in message.content:
-            yield _block(message.role, content, task)
+            yield block_of(message.role, content, task)
 
 
-def _block(role: str, content: BaseMessageContent, task: object) -> Block:
+def block_of(role: str, content: BaseMessageContent, task: object) -> Block:
     artifact = content.artifact
     if isinstance(content, ActionCallMessageContent):
         call = artifact.value
@@ -78,7 +78,10 @@ def _block(role: str, content: BaseMessageContent, task: object) -> Block:
         return Block(role, "attachment", text=_text_of(artifact))
     if role != "assistant":
         return Block(role, text=artifact.to_text())
-    return Block(role, text=re.sub(ActionsSubtask.ACTIONS_PATTERN, partial(_rewritten, task), str(artifact)))
+    # With no thought in a reply, Griptape takes all of it for one, so that the calls stand there twice.
+    parts = re.split(r"(?m)^(?=Actions:)", str(artifact))
+    rewritten = (re.sub(ActionsSubtask.ACTIONS_PATTERN, partial(_rewritten, task), part) for part in parts)
+    return Block(role, text="".join(rewritten))
 
 
 def _text_of(artifact: BaseArtifact) -> str:

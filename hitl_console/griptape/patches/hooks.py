@@ -22,6 +22,7 @@ from griptape.memory.structure import BaseConversationMemory
 from griptape.mixins.activity_mixin import ActivityMixin
 from griptape.mixins.runnable_mixin import RunnableMixin
 from griptape.mixins.serializable_mixin import SerializableMixin
+from griptape.observability import Observability
 from griptape.structures import Structure
 from griptape.tasks import (
     ActionsSubtask,
@@ -86,6 +87,7 @@ def apply() -> None:
     _wrap(type(EventBus), "publish_event", observers.publish)
     for method in ("before_run", "after_run"):
         _wrap(RunnableMixin, method, partial(observers.call_back, f"on_{method}"))
+    _wrap(Observability, "observe", _observe_real_runs)
     # Griptape renders templates with no sandbox, and developers paste anyone's text into them.
     _wrap(J2, "render", lambda j2, _, /, **variables: rendering.render_file(j2, variables))
     _wrap(J2, "render_from_string", _render_string)
@@ -207,6 +209,12 @@ def _model(scope: Scope, driver: BasePromptDriver, original: Any, prompt_input: 
         return original(prompt_input)
 
     return model_calls.run_model(scope, driver, prompt_input, invoke)
+
+
+def _observe_real_runs(_: Any, original: Any, call: Any) -> Any:
+    """A rehearsal's run is never stored, and has no place in the developer's traces."""
+    scope = scopes.innermost()
+    return call() if scope and scope.attempt.run._state.adding else original(call)
 
 
 def _with_unfinished_turns(original: Any) -> property:

@@ -1,0 +1,5 @@
+TRACE, CALLER = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+SAMPLED = {"traceparent": f"00-{TRACE}-{CALLER}-01"}
+UNSAMPLED = {"traceparent": f"00-{TRACE}-{CALLER}-00"}
+WITH_CONTENT = {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "true"}
+CHAT = "  chat scripted"
