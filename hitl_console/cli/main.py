@@ -39,18 +39,7 @@ def main() -> None:
     if arguments == ["--version"]:
         print(version("hitl-console"))
         return
-    # At Python's default, looking for garbage takes a quarter of the time that starting does.
-    gc.set_threshold(20_000)
-    # Python would look once more as it exits, which takes a quarter of a short command's time.
-    atexit.register(gc.freeze)
-    # Other commands print tokens and links on purpose.
-    logs.mask_output(stdout=arguments[0] in ("web", "worker"))
-    os.environ["DJANGO_SETTINGS_MODULE"] = "hitl_console.settings"
-    if arguments[0] not in ("up", "web", "worker"):
-        os.environ.setdefault("HITL_LOG_LEVEL", "WARNING")
-    if arguments[0] == "demo":
-        os.environ.setdefault("HITL_DATA_DIR", ".hitl-demo")
-
+    prepare_process(arguments[0])
     try:
         if arguments[0] == "worker" and (module := environment.text("HITL_DJANGO_SETTINGS")):
             _work_beside(module, arguments)
@@ -61,6 +50,20 @@ def main() -> None:
             execute_from_command_line(["hitl-console", *arguments])
     except ImproperlyConfigured as error:
         sys.exit(f"Error: {error}")
+
+
+def prepare_process(command: str) -> None:
+    # At Python's default, looking for garbage takes a quarter of the time that starting does.
+    gc.set_threshold(20_000)
+    # Python would look once more as it exits, which takes a quarter of a short command's time.
+    atexit.register(gc.freeze)
+    # Other commands print tokens and links on purpose.
+    logs.mask_output(stdout=command in ("web", "worker"))
+    os.environ["DJANGO_SETTINGS_MODULE"] = "hitl_console.settings"
+    if command not in ("up", "web", "worker"):
+        os.environ.setdefault("HITL_LOG_LEVEL", "WARNING")
+    if command == "demo":
+        os.environ.setdefault("HITL_DATA_DIR", ".hitl-demo")
 
 
 def _record_use(command: str) -> None:

@@ -6,9 +6,9 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 from django.core.management import CommandError
 
@@ -19,9 +19,15 @@ class Stopped(Exception):
     """Ctrl-C or SIGTERM."""
 
 
+class Child(Protocol):
+    def poll(self) -> int | None: ...
+    def terminate(self) -> None: ...
+    def kill(self) -> None: ...
+
+
 class Processes:
     def __init__(self) -> None:
-        self._children: dict[str, tuple[subprocess.Popen[bytes], Path | None]] = {}
+        self._children: dict[str, tuple[Child, Path | None]] = {}
         self._guards: list[subprocess.Popen[bytes]] = []
         self._signals = 0
 
@@ -54,7 +60,14 @@ class Processes:
                 guard.kill()
         return kind is Stopped
 
-    def start(self, name: str, command: list[str], env: dict[str, str], log: Path | None = None) -> None:
+    def start(
+        self,
+        name: str,
+        command: list[str],
+        env: dict[str, str],
+        log: Path | None = None,
+        fds: Sequence[int] = (),
+    ) -> None:
         with open(log or os.devnull, "wb") as file:  # noqa: PTH123
             output = file if log else None
             # A session of its own, so that Ctrl-C reaches only us and we stop the children in order.
@@ -64,6 +77,7 @@ class Processes:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
+                pass_fds=fds,
                 start_new_session=True,
             )
         self._children[name] = (child, log)
@@ -72,6 +86,9 @@ class Processes:
         self._guards.append(
             subprocess.Popen(["/bin/sh", "-c", script], stdin=subprocess.PIPE, start_new_session=True)
         )
+
+    def adopt(self, name: str, child: Child) -> None:
+        self._children[name] = (child, None)
 
     def watch(self, until: Callable[[], object] = lambda: False) -> None:
         while not until():

@@ -34,8 +34,9 @@ from hitl_console.engine.attempts.attempt import Attempt
 from hitl_console.engine.attempts.relay import relay
 from hitl_console.engine.attempts.room import Room
 from hitl_console.engine.attempts.threads import WorkerThreads
+from hitl_console.engine.registry import Registration
 from hitl_console.griptape.agents.describing import describe
-from hitl_console.griptape.agents.loading import load_agents
+from hitl_console.griptape.agents.loading import Loaded, load_agents
 from hitl_console.griptape.framework import new_runner
 from hitl_console.griptape.patches import hooks
 from hitl_console.griptape.rehearsal import rehearse
@@ -61,9 +62,12 @@ class WorkerService:
         self._contact = leases.Contact()
         self._name = f"{socket.gethostname()[:150]}:{os.getpid()}:{uuid4().hex[:4]}"
         hooks.apply()
-        self._loaded = load_agents(settings.HITL_AGENTS)
+        self._loaded = self._load()
         # After the agents' files, which may patch Griptape too.
         rehearse()
+        found = self._loaded.agents
+        self._described = [agent for name in sorted(found) if (agent := self._describe(found[name]))]
+        self._loaded.agents = {agent.name: found[agent.name] for agent in self._described}
         # Event listeners that agent files add on import live in this context.
         self._context = copy_context()
         self._runner = new_runner(
@@ -84,9 +88,8 @@ class WorkerService:
         for error in self._loaded.errors:
             logger.error("%s", error)
         agents = sorted(self._host.agents)
-        described = [describe(self._host.agents[name]) for name in agents]
-        catalogue.publish_agents(described)
-        self._host.worker = Claimant(self._name, catalogue.first_seen(self._version_of(described)))
+        catalogue.publish_agents(self._described)
+        self._host.worker = Claimant(self._name, catalogue.first_seen(self._version_of(self._described)))
         errors = [masking.scrub_output(error) for error in self._loaded.errors]
         catalogue.announce_worker(
             self._name, agents=agents, load_errors=errors, concurrency=self._concurrency
@@ -127,6 +130,13 @@ class WorkerService:
         self._runner.drain()
         threading.Event().wait()
         raise AssertionError("The watcher ends the process.")
+
+    def _load(self) -> Loaded:
+        return load_agents(settings.HITL_AGENTS)
+
+    def _describe(self, registration: Registration) -> Agent | None:
+        """None leaves the agent out of this worker."""
+        return describe(registration)
 
     def _version_of(self, described: list[Agent]) -> str:
         """By the agents' own files, and by their tools, which may come from other files."""

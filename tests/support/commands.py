@@ -36,10 +36,10 @@ def pytest_in(folder, *arguments, **env):
 
 
 @contextmanager
-def serving(folder, verb, program=None, **env):
+def serving(folder, verb, program=None, options=(), **env):
     """`up` or `demo`, once it has said that it runs. Gives its `process`, `url` and `output()`."""
     port, log = free_port(), folder / f"{verb}.log"
-    command = [*(program or processes.own_command()), verb, "--port", str(port)]
+    command = [*(program or processes.own_command()), verb, "--port", str(port), *options]
     with (
         log.open("wb") as file,
         subprocess.Popen(

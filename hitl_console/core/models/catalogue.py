@@ -41,6 +41,8 @@ class Worker(models.Model):
     started_at = models.DateTimeField()
     alive_until = models.DateTimeField()
     state = models.CharField(max_length=10, choices=WorkerState, default=WorkerState.READY)
+    # Under `up --reload`: it has only the agents that a newer worker could not load.
+    is_superseded = models.BooleanField(default=False, db_default=False)
 
     class Meta(OwnMeta):
         app_label = "core"

@@ -53,6 +53,11 @@ def set_worker_state(name: str, state: str) -> None:
     Worker.objects.filter(name=name).update(state=state)
 
 
+def supersede_worker(name: str, *, agents: list[str]) -> None:
+    """Its load errors are about files that have changed since."""
+    Worker.objects.filter(name=name).update(agents=agents, load_errors=[], is_superseded=True)
+
+
 def retire_worker(name: str) -> None:
     Worker.objects.filter(name=name).update(alive_until=clock.now())
 
@@ -87,10 +92,8 @@ def known_agent(name: str) -> str:
         if known.lower() == name.strip().lower():
             return known
     hint = f"Registered agents: {', '.join(names)}." if names else "No worker has registered any agent yet."
-    message = (
-        f"There is no agent {name[:100]!r}. {hint} A new agent needs @register and a restart of the worker."
-    )
-    raise invalid_field("agent", message, "unknown_agent")
+    remedy = "A new agent needs @register, and `up --reload` or a restart of the worker."
+    raise invalid_field("agent", f"There is no agent {name[:100]!r}. {hint} {remedy}", "unknown_agent")
 
 
 def _alive_until() -> datetime:

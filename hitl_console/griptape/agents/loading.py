@@ -21,6 +21,7 @@ from hitl_console.griptape.agents.subfolders import agent_files_below, is_test_o
 
 logger = logging.getLogger(__name__)
 
+RESTART = "Fix it and restart the worker."
 # Entered with each module's name while it is imported.
 _Around = Callable[[str], AbstractContextManager[object]]
 
@@ -154,7 +155,9 @@ def _reporting(source: str, errors: list[str]) -> Iterator[None]:
         if isinstance(error, SyntaxError):
             place = f"{error.filename}:{error.lineno}"
         cause = f"{type(error).__name__}: {str(error).rstrip('.')}"
-        remedy = "Fix it and restart the worker."
+        if frames[1:] and not isinstance(error, SyntaxError):
+            cause += f". It was raised at {frames[-1].filename}:{frames[-1].lineno}"
+        remedy = RESTART
         if "INSTALLED_APPS" in cause and not os.environ.get(project.VARIABLE):
             remedy = f"To use your Django project's models, set {project.VARIABLE} to its settings module."
         errors.append(f"{place} failed to import: {cause}. {remedy}")

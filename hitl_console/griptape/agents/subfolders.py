@@ -17,6 +17,13 @@ def is_test_or_main(module: str) -> bool:
     return module.startswith(("test_", "conftest", "__main__"))
 
 
+def agent_files_in(folder: Path) -> Iterator[Path]:
+    """All that a worker imports from this folder without being led there by another file."""
+    yield from (file for file in folder.glob("[!.]*.py") if not is_test_or_main(file.stem))
+    yield from (file for file in folder.glob("[!.]*/__init__.py") if not is_test_or_main(file.parent.name))
+    yield from agent_files_below(folder)
+
+
 def agent_files_below(top: Path) -> Iterator[Path]:
     seen = set()
     for place, subfolders, files in os.walk(top, followlinks=True):

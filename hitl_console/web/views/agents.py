@@ -31,12 +31,14 @@ def agents(request: HttpRequest, actor: Actor) -> HttpResponse:
     pauses, listed = {pause.name: pause for pause in Pause.objects.all()}, []
     known = _known_agents(actor)
     rules, served = RuleIndex(enabled), {name for worker in workers for name in worker.agents}
+    last_good = {name for worker in workers if worker.is_superseded for name in worker.agents}
     for agent in known:
         listed.append(
             {
                 "agent": agent,
                 "pause": pauses.get(normalized(agent.name)),
                 "served": agent.name in served,
+                "is_last_good": agent.name in last_good,
                 "activities": [describe_activity(agent.name, each, rules) for each in agent.activities],
             }
         )

@@ -17,6 +17,7 @@ from hitl_console.audit import keys
 from hitl_console.base import clock, environment
 from hitl_console.cli import encrypting, processes, redis_server
 from hitl_console.cli.base import ConsoleCommand
+from hitl_console.cli.reloading.reloader import Reloader
 from hitl_console.core import data_keys
 from hitl_console.core.runs import catalogue
 
@@ -27,8 +28,11 @@ class Command(ConsoleCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--port", type=int, default=8000, help="default: %(default)s")
+        parser.add_argument(
+            "--reload", action="store_true", help="load the agents again when you save a file"
+        )
 
-    def handle(self, *, port: int, **_: Any) -> None:
+    def handle(self, *, port: int, reload: bool, **_: Any) -> None:
         processes.require_free_port("127.0.0.1", port)
         with (settings.HITL_DATA_DIR / "up.lock").open("w") as lock, processes.Processes() as children:
             try:
@@ -45,15 +49,19 @@ class Command(ConsoleCommand):
             env = {"HITL_REDIS_URL": settings.HITL_REDIS_URL, "HITL_BASE_URL": settings.HITL_BASE_URL}
             began = clock.now()
             children.start("web server", processes.own_command("web", "--port", str(port)), env)
-            children.start("worker", processes.own_command("worker"), env)
+            if reload:
+                reloader = Reloader(children, env, say=self._say)
+                children.watch(lambda: reloader.is_serving)
+            else:
+                children.start("worker", processes.own_command("worker"), env)
             new_workers = catalogue.live_workers
             children.watch(
                 lambda: processes.is_listening(port) and new_workers().filter(started_at__gte=began).exists()
             )
             catalogue.forget_unserved_agents()
             lines = [f"HITL Console is running at {settings.HITL_BASE_URL}", "", *self.welcome(children), ""]
-            self.stdout.write("\n".join(["", *lines, "Press Ctrl-C to stop."]))
-            self.stdout.flush()
+            lines += ["Agents reload when you save them."] * reload
+            self._say("\n".join(["", *lines, "Press Ctrl-C to stop."]))
             connections.close_all()
             children.watch()
 
@@ -67,6 +75,10 @@ class Command(ConsoleCommand):
         if admin is None or admin.has_usable_password():
             return ["Forgot a password? `hitl-console user link NAME` prints a link to set a new one."]
         return ["Set a password for the user admin, and sign in:", f"  {users.password_link(admin)}"]
+
+    def _say(self, text: str) -> None:
+        self.stdout.write(text)
+        self.stdout.flush()
 
     def _set_up_data_key(self) -> None:
         if not settings.HITL_DATA_KEYS and data_keys.may_keep_in_file():

@@ -1,0 +1,1 @@
+"""`up --reload`: a new worker for each change to the agents' code."""
