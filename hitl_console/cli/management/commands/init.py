@@ -29,4 +29,4 @@ class Command(ConsoleCommand):
             raise CommandError(f"Cannot write {error.filename}: {error.strerror}.") from None
         if notice := hiding_notice(folder.resolve()):
             self.stderr.write(notice)
-        self.stdout.write("Test it with `pytest agents`. Run it with `hitl-console up`.")
+        self.stdout.write("Test it with `pytest agents`. Run it with `hitl-console up --reload`.")
