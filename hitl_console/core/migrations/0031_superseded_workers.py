@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("core", "0028_usage_and_details"),
+        ("core", "0030_traces"),
     ]
 
     operations = [
