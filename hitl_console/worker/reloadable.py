@@ -43,7 +43,7 @@ class ReloadableService(WorkerService):
         self._served = set(self._loaded.agents)
 
     def run(self) -> NoReturn:
-        modules = (sys.modules.get(source) for source in settings.HITL_AGENTS)
+        modules = (sys.modules.get(source) for source in settings.HITL_AGENTS if not Path(source).exists())
         rivals = {registration.name for registration in registrations.values()} - self._served
         self._link.send(
             Prepared(

@@ -118,8 +118,7 @@ class Reloader:
                 self._retire(old)
         new.serve(loaded.agents)
         self._serving.append(new)
-        self._sources.add_folders(loaded.folders)
-        self._sources.expect(loaded.errors)
+        self._sources.expect(loaded.folders, loaded.errors)
 
     def _retire(self, worker: Worker) -> None:
         worker.stop()

@@ -90,7 +90,7 @@ def _explain(error: BaseException) -> str:
     places = [(frame.filename, frame.lineno) for frame in frames if own_imports.is_own(frame.filename)]
     if isinstance(error, SyntaxError):
         places = [(error.filename or "", error.lineno)]
-    cause = f"{type(error).__name__}: {str(error).rstrip('.')}."
+    cause = f"{type(error).__name__}: {error}".rstrip(".: ") + "."
     return "{}:{} failed to load: {}".format(*places[-1], cause) if places else cause
 
 

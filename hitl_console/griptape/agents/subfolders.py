@@ -25,6 +25,13 @@ def agent_files_in(folder: Path) -> Iterator[Path]:
 
 
 def agent_files_below(top: Path) -> Iterator[Path]:
+    for folder, files in walk(top):
+        if folder != top:
+            yield from filter(_registers_an_agent, (folder / name for name in files))
+
+
+def walk(top: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder that may hold agents, with the names of its files."""
     seen = set()
     for place, subfolders, files in os.walk(top, followlinks=True):
         folder = Path(place)
@@ -34,8 +41,7 @@ def agent_files_below(top: Path) -> Iterator[Path]:
             continue
         seen.add(folder.resolve())
         subfolders[:] = sorted(name for name in subfolders if _may_hold_agents(folder / name))
-        if folder != top:
-            yield from filter(_registers_an_agent, (folder / name for name in sorted(files)))
+        yield folder, sorted(files)
 
 
 def _may_hold_agents(folder: Path) -> bool:
