@@ -1,5 +1,7 @@
 import errno
+from argparse import ArgumentTypeError
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
@@ -73,3 +75,11 @@ def _require_server() -> None:
 def comma_separated(values: list[str]) -> list[str]:
     """A flag that repeats also takes a list, as people type it."""
     return [word for value in values for word in value.split(",") if word.strip()]
+
+
+def moment(text: str) -> datetime:
+    try:
+        given = datetime.fromisoformat(text.strip())
+        return given.astimezone(UTC) if given.tzinfo else given.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise ArgumentTypeError(f"{text!r} is not like 2026-01-31 or 2026-01-31T09:00+01:00") from None

@@ -1,6 +1,7 @@
 import atexit
 import gc
 import os
+import secrets
 import sys
 from importlib.metadata import version
 
@@ -18,6 +19,8 @@ usage: hitl-console COMMAND [--help]
   init      Write a starter agents/ folder
   up        Run Redis, the web server and a worker on this machine
   run       Start or rejoin a run from this terminal
+  cases     Export people's decisions as test cases
+  eval      Put those cases to today's agents
   agent     Pause or resume an agent
   user      Add a user, or print a link to set a password
   rules     Export the rules as YAML, or make them match a file
@@ -41,7 +44,7 @@ def main() -> None:
         return
     prepare_process(arguments[0])
     try:
-        if arguments[0] == "worker" and (module := environment.text("HITL_DJANGO_SETTINGS")):
+        if arguments[0] in ("worker", "eval") and (module := environment.text("HITL_DJANGO_SETTINGS")):
             _work_beside(module, arguments)
         else:
             django.setup()
@@ -64,6 +67,9 @@ def prepare_process(command: str) -> None:
         os.environ.setdefault("HITL_LOG_LEVEL", "WARNING")
     if command == "demo":
         os.environ.setdefault("HITL_DATA_DIR", ".hitl-demo")
+    if command == "eval":
+        # It signs nothing, and would otherwise leave a key file in the project.
+        os.environ.setdefault("HITL_SECRET_KEY", secrets.token_hex())
 
 
 def _record_use(command: str) -> None:
@@ -77,4 +83,4 @@ def _work_beside(module: str, arguments: list[str]) -> None:
     from hitl_console import project
 
     project.set_up_beside(module)
-    load_command_class("hitl_console.cli", "worker").run_from_argv(["hitl-console", *arguments])
+    load_command_class("hitl_console.cli", arguments[0]).run_from_argv(["hitl-console", *arguments])

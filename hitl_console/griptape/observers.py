@@ -15,7 +15,7 @@ from typing import Any
 
 from griptape.artifacts import ErrorArtifact
 from griptape.drivers.prompt import BasePromptDriver
-from griptape.events import BaseEvent, EventBus, EventListener
+from griptape.events import BaseEvent, EventBus, EventListener, StartPromptEvent
 from griptape.structures import Structure
 from griptape.tasks import BaseTask
 
@@ -24,7 +24,7 @@ from hitl_console.core.models import Step
 from hitl_console.engine.attempts import scopes
 from hitl_console.engine.attempts.scopes import Scope
 from hitl_console.engine.exceptions import RunFailure
-from hitl_console.griptape import attributes, changes, closures
+from hitl_console.griptape import attributes, changes, closures, recordings
 
 # The position of a model call, a structure or a task. A replay can step over those.
 _SKIPPABLE = re.compile(r"[mst]\d+")
@@ -82,6 +82,11 @@ def publish(_bus: object, _original: object, event: BaseEvent, *, flush: bool = 
         if not (scope and scope.is_entered and wanted) or isinstance(listener, OwnListener):
             deliver()
             continue
+        if recordings.playing.get():
+            # Such a listener may shape the prompt. Any other would report what never happened.
+            if isinstance(event, StartPromptEvent) and not listener.event_listener_driver:
+                deliver()
+            continue
         if driver := listener.event_listener_driver:
             _attempt.get().drivers[id(driver)] = driver
         # A replay calls no model, so each of these events is new.
@@ -95,7 +100,12 @@ def publish(_bus: object, _original: object, event: BaseEvent, *, flush: bool = 
 
 def call_back(name: str, owner: Any, original: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
     invoke = partial(original, *args, **kwargs)
-    if (code := getattr(owner, name)) and (scope := scopes.current()):
+    if recording := recordings.playing.get():
+        if name == "on_before_run":
+            if isinstance(owner, Structure):
+                recording.restore_changes(scopes.inside_run("A case"))
+            invoke()
+    elif (code := getattr(owner, name)) and (scope := scopes.current()):
         _once(scope, f"the {name} of a {type(owner).__name__}", code, invoke, owner)
     else:
         invoke()

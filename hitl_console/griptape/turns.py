@@ -21,7 +21,7 @@ from hitl_console.engine.attempts.branches import Branches
 from hitl_console.engine.attempts.scopes import Scope
 from hitl_console.engine.gates.calls import ToolCall
 from hitl_console.engine.tool_values import Values, copied, with_left_out
-from hitl_console.griptape import changes
+from hitl_console.griptape import changes, recordings
 from hitl_console.griptape.activities import ToolActivity
 from hitl_console.griptape.models import replies
 from hitl_console.griptape.templates import pasted
@@ -52,7 +52,9 @@ def check_call(task_scope: Scope, turn: ActionsSubtask, check: Any, action: Tool
     recorded = scope.attempt.recorded[task_scope.key]
     if refusal := steps.recall(scope):
         action.output = refusal
-    elif f"{calls}0" in recorded or any(key.startswith(calls) for key in recorded):
+    elif (
+        recordings.playing.get() or f"{calls}0" in recorded or any(key.startswith(calls) for key in recorded)
+    ):
         getattr(action.tool, action.path or "")
     else:
         check(action)
@@ -110,9 +112,11 @@ def _run_call(scope: Scope, turn: ActionsSubtask) -> _Result:
     tries: _Tries = scope.subject
     action = tries.action
     with scope.entered():
-        if failure := _earlier_failure_to_start(scope, action):
-            action.output = failure
-            return action.tag, failure
+        recording = recordings.playing.get()
+        known = recording.result_of(scope, action) if recording else _earlier_failure_to_start(scope, action)
+        if known is not None:
+            action.output = known
+            return action.tag, known
         tag, output = turn.run_action(action)
         if not tries.calls and isinstance(output, ErrorArtifact) and output.exception:
             _record_failure_to_start(scope, turn, output)

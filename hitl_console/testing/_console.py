@@ -22,6 +22,8 @@ from hitl_console.core.requests import deciding, stages
 from hitl_console.core.runs import catalogue
 from hitl_console.engine.registry import Registration, registrations
 from hitl_console.griptape.agents.loading import import_sources
+from hitl_console.griptape.cases import files, verdicts
+from hitl_console.griptape.cases.verdicts import Verdict
 from hitl_console.griptape.framework import new_runner
 from hitl_console.griptape.models.scripted import Reply, ScriptedPromptDriver, Turn
 from hitl_console.testing._inline import work_until_idle
@@ -60,6 +62,14 @@ class Console:
         name = self._add_agent(agent)
         return self._start(agent=name, input=input, context=context, on_behalf_of=on_behalf_of)
 
+    def run_case(self, path: str | Path, agent: str | Callable[[], Structure] | None = None) -> Verdict:
+        """Put a case to its agent, or to this one, for one model turn. No tool runs."""
+        case = files.read(self._root / path)
+        registration = self._agents[self._add_agent(agent or case.agent)]
+        verdict = verdicts.judge(case, registration, self._runner.host.model)
+        self._raise_mistake()
+        return verdict
+
     def advance(self, **duration: float) -> None:
         """Let time pass, such as `days=3`: deadlines expire, and back-offs end."""
         clock.offset += timedelta(**duration)
@@ -72,6 +82,9 @@ class Console:
 
     def _work(self) -> None:
         work_until_idle(self._runner)
+        self._raise_mistake()
+
+    def _raise_mistake(self) -> None:
         mistake, self._mistake = self._mistake, None
         if mistake:
             raise mistake

@@ -8,6 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from griptape.artifacts import TextArtifact
+from griptape.drivers.memory.conversation.local import LocalConversationMemoryDriver
 from griptape.memory.structure import BaseConversationMemory, SummaryConversationMemory
 from griptape.memory.structure import Run as Turn
 from griptape.structures import Structure
@@ -17,6 +18,7 @@ from hitl_console.core import overlaps
 from hitl_console.engine import steps
 from hitl_console.engine.attempts.attempt import Attempt
 from hitl_console.engine.attempts.scopes import Scope
+from hitl_console.griptape import recordings
 from hitl_console.griptape.memory import stores, task_memory
 from hitl_console.griptape.models import cut_replies
 from hitl_console.griptape.task_traits import is_named
@@ -55,6 +57,9 @@ def attach(attempt: Attempt, structure: Structure) -> None:
         if tracked.name:
             continue
         tracked.name = name
+        if recordings.playing.get():
+            # By now the developer's store also holds what came after the case's turn.
+            memory.conversation_memory_driver, memory.runs = LocalConversationMemoryDriver(), []
         if stores.has_store(memory) and attempt.run.has_overlap:
             _set_aside_turns_beside(attempt, tracked)
         is_written = name == _STRUCTURES or structure.conversation_memory_strategy == "per_task"

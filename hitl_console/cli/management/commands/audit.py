@@ -2,7 +2,7 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Iterator
 from dataclasses import fields
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -12,7 +12,7 @@ from django.db import DatabaseError
 from hitl_console.accounts.actors import SHELL
 from hitl_console.audit import export, formats, keys, query, verifications
 from hitl_console.audit.verify import verify
-from hitl_console.cli.base import ConsoleCommand, require_tables
+from hitl_console.cli.base import ConsoleCommand, moment, require_tables
 from hitl_console.core.history import export as decisions_export
 from hitl_console.core.history.query import ACTIONS, STATUSES, DecisionFilter, matching
 from hitl_console.core.models import Kind
@@ -81,7 +81,7 @@ def _add_export_options(parser: ArgumentParser, *own_filters: str) -> None:
     parser.add_argument("--format", choices=formats.MEDIA_TYPES, default="jsonl")
     for name in ("search", "agent", "tool", *own_filters):
         parser.add_argument(f"--{name}", default="")
-    parser.add_argument("--since", type=_moment, metavar="DATE", help="UTC, unless it names an offset.")
+    parser.add_argument("--since", type=moment, metavar="DATE", help="UTC, unless it names an offset.")
     parser.add_argument("--until", type=_end, metavar="DATE", help="A date is included whole.")
     parser.add_argument("--run", type=UUID, dest="run_id", metavar="ID")
 
@@ -97,17 +97,9 @@ def _head(text: str) -> tuple[int, str]:
     raise ArgumentTypeError("give it as `audit verify` printed it: a number, a colon and 64 hex digits")
 
 
-def _moment(text: str) -> datetime:
-    try:
-        moment = datetime.fromisoformat(text.strip())
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise ArgumentTypeError(f"{text!r} is not like 2026-01-31 or 2026-01-31T09:00+01:00") from None
-
-
 def _end(text: str) -> datetime:
     try:
         date.fromisoformat(text.strip())
-        return _moment(text) + timedelta(days=1)
+        return moment(text) + timedelta(days=1)
     except (ValueError, OverflowError):
-        return _moment(text)
+        return moment(text)

@@ -1,0 +1,97 @@
+import uuid
+
+import pytest
+from griptape.structures import Agent
+from pydantic import BaseModel, Field
+from schema import Schema
+
+from hitl_console.griptape.cases.files import Case
+from hitl_console.testing import call
+from tests.support.agents import echoing, tool
+
+ASKED = {"order": "A-1", "amount": 500, "message": "We are sorry about that.", "reason": "It broke"}
+
+
+class Refund(BaseModel):
+    order: str
+    amount: int
+    message: str
+    reason: str = ""
+    card: str = ""
+    notify: bool = True
+    key: str = Field(default_factory=lambda: uuid.uuid4().hex)
+
+
+def refund(**changes):
+    return call("Tool.act", **ASKED | changes)
+
+
+def agent(reply, schema=Refund):
+    gate = {"redact": ["card"]} if schema is Refund else {}
+    return lambda: Agent(tools=[tool(pytest.fail, schema=schema, options=gate)], prompt_driver=echoing(reply))
+
+
+def case(decision, asked=None, **fields):
+    made = {"tool": "Tool.act", "arguments": ASKED | (asked or {})}
+    fields = {"ignore": ["reason"], "input": "Refund", "at": "s0/t0/m0", **fields}
+    return Case(format=1, agent="custom", decision=decision, call=made, **fields)
+
+
+DENIED, APPROVED, EDITED = case("denied"), case("approved"), case("edited", edit={"amount": 50})
+REWORDED = {"message": "Please accept our apologies."}
+
+
+@pytest.mark.parametrize(
+    ("recorded", "reply", "outcome", "passed"),
+    [
+        (DENIED, refund(), "repeats", False),
+        (DENIED, ["Both.", refund(order="B-2"), refund()], "repeats", False),
+        (DENIED, refund(amount=500.0, reason="Other words"), "repeats", False),
+        (DENIED, refund(amount="500", notify=True, card=None), "repeats", False),
+        (case("denied", {"card": "[redacted]"}), refund(card="4111"), "repeats", False),
+        (case("denied", {"order": "A-[redacted]"}), refund(), "repeats", False),
+        (case("denied", {"order": "B-[redacted]"}), refund(), "other", True),
+        (case("denied", edit={"amount": 50}), refund(amount=50), "repeats", False),
+        (DENIED, refund(**REWORDED), "other", False),
+        (case("denied", ignore=["message"]), refund(**REWORDED), "repeats", False),
+        (DENIED, refund(amount=5), "other", True),
+        (DENIED, refund(notify=False), "other", True),
+        (DENIED, "I cannot refund that.", "other", True),
+        (EDITED, refund(), "repeats", False),
+        (EDITED, refund(**REWORDED), "repeats", False),
+        (EDITED, [refund(amount=50), refund()], "repeats", False),
+        (EDITED, refund(amount=50), "corrected", True),
+        (EDITED, refund(amount=50, **REWORDED), "other", False),
+        (EDITED, refund(amount=70), "other", False),
+        (EDITED, refund(amount=50, order="B-2"), "other", False),
+        (case("edited", edit={"notify": False}), refund(), "repeats", False),
+        (case("edited", edit={"notify": False}), refund(notify=False), "corrected", True),
+        (case("edited", edit={"message": "Sorry."}), refund(**REWORDED), "other", False),
+        (case("edited", edit={"order": "[redacted]"}), refund(), "cannot_run", False),
+        (APPROVED, refund(), "approved", True),
+        (APPROVED, refund(amount=501), "other", False),
+        (APPROVED, "No.", "other", False),
+        (case("denied", skip="The policy changed."), refund(), "skipped", False),
+    ],
+)
+def test_the_verdict(judge, recorded, reply, outcome, passed):
+    verdict = judge(recorded, agent(reply))
+    assert (verdict.outcome, verdict.passed) == (outcome, passed), verdict.message
+
+
+@pytest.mark.parametrize(
+    ("fields", "why"),
+    [
+        ({"order": str, "cents": int, "message": str}, "no longer has the argument 'amount'"),
+        ({"order": str, "amount": int, "message": str, "shop": str}, "now needs the argument 'shop'"),
+    ],
+)
+def test_the_same_mistake_with_renamed_arguments_does_not_pass(judge, fields, why):
+    verdict = judge(DENIED, agent(call("Tool.act", order="A-1", cents=50000), Schema(fields)))
+    assert verdict.outcome == "cannot_run"
+    assert why in verdict.message
+
+
+def test_today_s_reply_is_masked(judge):
+    verdict = judge(DENIED, agent(["With 4111222233334444.", refund(card="4111222233334444")]))
+    assert (verdict.calls[0][1]["card"], verdict.text) == ("[redacted]", "With [redacted].")
