@@ -1,8 +1,9 @@
 import atexit
 import gc
 import os
-import secrets
+import shutil
 import sys
+import tempfile
 from importlib.metadata import version
 
 import django
@@ -68,8 +69,9 @@ def prepare_process(command: str) -> None:
     if command == "demo":
         os.environ.setdefault("HITL_DATA_DIR", ".hitl-demo")
     if command == "eval":
-        # It signs nothing, and would otherwise leave a key file in the project.
-        os.environ.setdefault("HITL_SECRET_KEY", secrets.token_hex())
+        # It stores nothing, and would otherwise leave a data folder with a key in the project.
+        os.environ["HITL_DATA_DIR"] = folder = tempfile.mkdtemp()
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
 
 
 def _record_use(command: str) -> None:

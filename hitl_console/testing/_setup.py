@@ -27,6 +27,8 @@ from hitl_console.base.database_config import GUEST, ROUTER, databases
 from hitl_console.griptape.models.scripted import ScriptedPromptDriver
 from hitl_console.project import console_settings
 
+_NO_MODEL = "Griptape's default model is off in tests. Call hitl.script(), or give the agent a prompt_driver"
+
 
 def set_up_django(data_dir: Path) -> dict[str, Any]:
     """Use the project's Django if there is one. Gives the settings that the console needs on top."""
@@ -90,7 +92,7 @@ def offline() -> Iterator[None]:
     """Griptape's defaults call OpenAI, even to store an off-prompt tool's output."""
     embeddings = _ConstantEmbeddings()
     config = DriversConfig(
-        prompt_driver=ScriptedPromptDriver([]),
+        prompt_driver=ScriptedPromptDriver(lambda _: LookupError(_NO_MODEL)),
         embedding_driver=embeddings,
         vector_store_driver=LocalVectorStoreDriver(embedding_driver=embeddings),
     )

@@ -1,14 +1,17 @@
 """The loop from a denied call to a passing case, through the commands."""
 
 import json
+import re
 from xml.etree import ElementTree
 
 import pytest
 
 from tests.support import commands
+from tests.support.stack import ROOT
 
 pytestmark = [pytest.mark.slow, pytest.mark.databases("sqlite")]
 
+GUIDE = (ROOT / "docs/guides/corrections.md").read_text()
 AGENT = """
 import threading
 from pathlib import Path
@@ -44,8 +47,6 @@ def support():
     return Agent(tools=[Shop()], prompt_driver=ScriptedPromptDriver([first, "Bye."]))
 """
 TEST = """
-from pathlib import Path
-
 from hitl_console.testing import call
 
 [EDITED] = Path("cases").glob("*-edited-*.json")
@@ -101,8 +102,9 @@ def test_decisions_become_cases_that_fail_until_the_agent_is_fixed(tmp_path):
     assert (passing.returncode, passing.stdout.splitlines()[-1]) == (0, "3 passed.")
     assert sorted(path.name for path in checkout.iterdir()) == ["agents", "cases", "out"]
 
-    (checkout / "test_cases.py").write_text(TEST)
-    assert "2 passed" in (output := commands.pytest_in(checkout, "test_cases.py")), output
+    [from_the_guide] = re.findall(r"```python\n(# test_cases.py.*?)```", GUIDE, re.DOTALL)
+    (checkout / "test_cases.py").write_text(from_the_guide + TEST)
+    assert "5 passed" in (output := commands.pytest_in(checkout, "test_cases.py")), output
 
     [approved] = (checkout / "cases").glob("*-approved-*")
     approved.with_name("of-another-agent.json").write_text(

@@ -1,17 +1,13 @@
 import json
+import re
 
 import pytest
 
 from hitl_console.griptape.cases import files
+from tests.support.stack import ROOT
 
-CASE = {
-    "format": 1,
-    "agent": "support",
-    "decision": "denied",
-    "call": {"tool": "Shop.refund", "arguments": {"to": "Zoë"}},
-    "input": "Refund",
-    "at": "s0/t0/m0",
-}
+GUIDE = (ROOT / "docs/guides/corrections.md").read_text()
+CASE = json.loads(re.findall(r"```json\n(.*?)```", GUIDE, re.DOTALL)[0]) | {"feedback": "Ask Zoë."}
 TEXT = json.dumps(CASE, indent=2, ensure_ascii=False)
 
 
@@ -33,7 +29,7 @@ def test_a_file_as_people_save_it_is_the_same_case(tmp_path, saved):
     ("saved", "cause"),
     [
         (b"", "not valid JSON"),
-        (TEXT[:-20].encode(), "not valid JSON: .* line 1[12]"),
+        (TEXT[:-20].encode(), "not valid JSON: .* line 1[34]"),
         (TEXT.encode("cp1252"), "not UTF-8"),
         (b"[]", "valid dictionary"),
         (TEXT.replace('"input"', '"inputs"').encode(), "input: Field required; inputs: Extra"),
