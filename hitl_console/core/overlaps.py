@@ -25,6 +25,7 @@ from hitl_console.core.models import Request, RequestStatus, Run, RunStatus, Ste
 class Unfinished:
     """An earlier turn, as it stood when a later one began. Only masked fields are loaded."""
 
+    run_id: UUID
     input: str
     # Each as it was first asked, with whether it still waited.
     requests: list[tuple[Request, bool]]
@@ -84,6 +85,7 @@ def unfinished_before(run: Run) -> list[Unfinished]:
     requests = list(first_rounds.only(*shown, "arguments", "original_arguments"))
     return [
         Unfinished(
+            pk,
             said,
             [(each, waited[each.key]) for each in requests if each.run_id == pk and each.key in waited],
         )

@@ -17,7 +17,7 @@ from hitl_console.base import clock, logs
 from hitl_console.base.db import release_connection
 from hitl_console.base.secrecy import Secrets
 from hitl_console.core import runs
-from hitl_console.core.runs import late_secrets, tracebacks
+from hitl_console.core.runs import journal, late_secrets, tracebacks
 from hitl_console.engine.attempts import scopes, spans
 from hitl_console.engine.attempts.attempt import Attempt
 from hitl_console.engine.attempts.host import Host
@@ -140,7 +140,7 @@ def _conclude(attempt: Attempt) -> None:
             attempt.store(runs.decline, lease, attempt.host.worker, str(ending), attempt.run.newest_code_at)
         case RunFailure():
             if details := tracebacks.detail_of(tracebacks.OF_THE_RUN, ending.__cause__):
-                attempt.store(tracebacks.keep_for_run, lease, details)
+                attempt.store(journal.keep_details, lease, details)
             attempt.store(runs.fail, lease, str(ending))
         case ModelOutage():
             logger.warning("%s", logs.masked(str(ending)))

@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from griptape.rules import Rule
 from griptape.structures import Agent
 from playwright.sync_api import expect
 
@@ -14,10 +15,10 @@ from hitl_console.base import clock
 from hitl_console.core import runs
 from hitl_console.core.models import Run, Worker
 from hitl_console.core.runs import catalogue
-from hitl_console.testing import ScriptedPromptDriver
+from hitl_console.testing import ScriptedPromptDriver, call
 from tests.browser.operating import visit as visit
 from tests.support import ledger
-from tests.support.agents import calling, crashing
+from tests.support.agents import calling, crashing, echoing, tool
 from tests.support.engine import do, start_puppet
 from tests.support.waiting import wait_until
 
@@ -211,3 +212,29 @@ def test_the_agents_page_follows_rules_and_shows_a_workers_errors_only_to_admins
     expect(lookup).to_contain_text("Needs approval by “Check lookups”")
     expect(refund).to_contain_text("Allowed if args.amount < 100, by “Small refunds”")
     keep_pictures(admin, "agents")
+
+
+@pytest.mark.databases("sqlite")
+def test_a_prompt_opens_in_the_timeline_and_stays_open_as_the_run_goes_on(web, engine, visit):
+    def look_up():
+        raise LookupError("No order <b>A-1</b>")
+
+    def factory():
+        tools = [tool(look_up, "Orders"), tool(lambda: "Paid.", options={})]
+        model = echoing(["I will look it up.", call("Orders.act")], call("Tool.act"), model="gpt-4.1")
+        return Agent(tools=tools, rules=[Rule("Be brief.")], prompt_driver=model)
+
+    run = engine.start_agent(factory)
+    page = visit("audrey", f"/runs/{run.pk}/")
+    page.locator("[data-kind=tool] summary").click()
+    expect(page.locator("[data-kind=tool]")).to_contain_text("in look_up")
+    turn = page.locator("[data-kind=model]").nth(1)
+    turn.get_by_text("Model turn").click()
+    turn.get_by_text("Prompt", exact=True).click()
+    expect(turn).to_contain_text(
+        re.compile(r"Be brief.*Result of Orders.act\s*No order <b>A-1</b>", re.DOTALL)
+    )
+    engine.decide(engine.request(run))
+    expect(page.locator("#run-status")).to_have_text("Succeeded")
+    expect(turn.get_by_text("Result of")).to_be_visible()
+    keep_pictures(page, "prompt")

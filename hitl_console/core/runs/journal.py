@@ -107,10 +107,25 @@ def store(run: Run, step: Step) -> None:
         if isinstance(row, Usage):
             row.agent, row.model = run.agent, masking.scrub(row.model, secrets)
             sql.insert([row], unique=["run_id", "key"], or_update=["at"])
-        # Once the run has ended, a turn that its prompt quotes may have been erased.
-        elif run.is_active or row.kind != DetailKind.PROMPT:
-            sql.insert([row], unique=["run_id", "key"], or_update=["content"])
+        else:
+            _store_detail(row)
     hints.run_changed(run.pk)
+
+
+def keep_details(lease: Lease, details: list[Detail]) -> None:
+    """For a failure that leaves no step."""
+    with transaction():
+        run = lock_leased_run(lease)
+        run_secrets.note(run)
+        for detail in details:
+            detail.run = run
+            _store_detail(detail)
+
+
+def _store_detail(detail: Detail) -> None:
+    # Once the run has ended, a turn that its prompt quotes may have been erased.
+    if detail.run.is_active or detail.kind != DetailKind.PROMPT:
+        sql.insert([detail], unique=["run_id", "key"], or_update=["content"])
 
 
 def note_lost_result(lease: Lease, key: str, error: str, details: list[Detail]) -> None:
@@ -128,7 +143,7 @@ def forget_retriable_failures(run: Run) -> None:
         run.steps.filter(
             pk__in=[failed.pk, *(step.pk for step in inner if step.shown.get("failed"))]
         ).delete()
-    run.details.filter(kind=DetailKind.TRACEBACK).exclude(key__in=run.steps.values("key")).delete()
+    run.details.exclude(key__in=run.steps.values("key")).delete()
 
 
 def check_lease(lease: Lease, *, even_if_cancelled: bool, unless_paused: str = "") -> None:

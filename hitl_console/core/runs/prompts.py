@@ -68,6 +68,14 @@ def difference(key: str, blocks: list[Block], base: Base) -> tuple[Detail, Base]
     return Detail(key=key, kind=DetailKind.PROMPT, content=content), Base(key, lines)
 
 
+def unanswered(actor: Actor, run: Run) -> list[str]:
+    """The keys of the turns at which the model failed the run."""
+    if not (run.error and actor.has(Role.AUDITOR)):
+        return []
+    failed = run.details.filter(kind=DetailKind.PROMPT).exclude(key__in=run.steps.values("key"))
+    return list(failed.values_list("key", flat=True))
+
+
 def read(actor: Actor, run: Run, key: str) -> list[Block]:
     """The masked prompt of one turn."""
     actor.require(Role.AUDITOR, "Reading a prompt")

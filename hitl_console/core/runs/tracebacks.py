@@ -5,10 +5,7 @@ from types import TracebackType
 
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
-from hitl_console.base import sql
-from hitl_console.base.db import transaction
 from hitl_console.core import masking, run_secrets
-from hitl_console.core.locks import Lease, lock_leased_run
 from hitl_console.core.models import Detail, DetailKind, Run
 
 OF_THE_RUN = ""
@@ -26,15 +23,6 @@ def detail_of(key: str, error: BaseException | None) -> list[Detail]:
         first = first.tb_next
     text = "".join(traceback.format_exception(type(error), error, first or error.__traceback__))
     return [Detail(key=key, kind=DetailKind.TRACEBACK, content=text)]
-
-
-def keep_for_run(lease: Lease, details: list[Detail]) -> None:
-    with transaction():
-        run = lock_leased_run(lease)
-        for detail in details:
-            run_secrets.note(run, detail.content)
-            detail.run = run
-            sql.insert([detail], unique=["run_id", "key"], or_update=["content"])
 
 
 def read(actor: Actor, run: Run) -> dict[str, str]:

@@ -15,12 +15,13 @@ from hitl_console.accounts.actors import Actor
 from hitl_console.base.errors import Invalid, NotFound
 from hitl_console.base.secrecy import MASK
 from hitl_console.base.values import check_json
-from hitl_console.core import masking, run_secrets
+from hitl_console.core import masking, overlaps, run_secrets
 from hitl_console.core.models import Agent, Run, Step, StepState
 from hitl_console.core.runs import journal, prompts
 from hitl_console.engine.steps import Outcome
 from hitl_console.griptape.artifacts import ArtifactCodec
 from hitl_console.griptape.cases.files import Change, CodeResult, EarlierCall, Exchange, ModelTurn
+from hitl_console.griptape.memory import unfinished
 from hitl_console.griptape.models import replies
 
 # A call's task, its place in its turn, and any further try at it.
@@ -61,12 +62,15 @@ class Record:
 
     def earlier_turns(self) -> list[Exchange]:
         order = list(journal.history_of(self.run)[0])
-        turns = Run.objects.only("input", "output").in_bulk(order)
+        rows = Run.objects.only("input", "output").in_bulk(order)
+        turns = [(pk, rows[pk].input, rows[pk].output or "") for pk in order]
+        if self.run.overlaps:
+            turns += [
+                (each.run_id, *unfinished.as_told(each)) for each in overlaps.unfinished_before(self.run)
+            ]
         return [
-            Exchange(
-                run=str(pk), input=self._text(turns[pk].input), output=self._text(turns[pk].output or "")
-            )
-            for pk in order
+            Exchange(run=str(pk), input=self._text(asked), output=self._text(said))
+            for pk, asked, said in turns
         ]
 
     def before(self, turn: Step) -> dict[str, Any]:

@@ -21,10 +21,16 @@ def add_to_prompt(turns: list[Unfinished], task: PromptTask, stack: PromptStack)
         for subtask in task.subtasks:
             subtask.add_to_prompt_stack(after_input)
     for turn in turns:
-        told.add_user_message(_brief(turn.input) or "(no input)")
-        told.add_assistant_message(_note_on(turn))
+        asked, note = as_told(turn)
+        told.add_user_message(asked)
+        told.add_assistant_message(note)
     at = len(stack.messages) - len(after_input.messages) - 1
     stack.messages[at:at] = told.messages
+
+
+def as_told(turn: Unfinished) -> tuple[str, str]:
+    """The turn's message, and the note that stands in for its reply."""
+    return _brief(turn.input) or "(no input)", _note_on(turn)
 
 
 def _note_on(turn: Unfinished) -> str:

@@ -1,4 +1,4 @@
-"""One model turn: replayed from the journal, or asked and stored. A failure is never stored."""
+"""One model turn: replayed from the journal, or asked and stored. Of a failure, only the prompt is stored."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,7 +14,7 @@ from hitl_console.core.runs import journal, public
 from hitl_console.engine import steps, waits
 from hitl_console.engine.attempts import places
 from hitl_console.engine.attempts.scopes import Scope
-from hitl_console.engine.exceptions import ModelOutage
+from hitl_console.engine.exceptions import ModelOutage, RunFailure
 from hitl_console.griptape import structures
 from hitl_console.griptape.activities import tools_of
 from hitl_console.griptape.models import (
@@ -53,15 +53,21 @@ def run_model(
         stand_in = attempt.host.model
         asked = (stand_in, partial(stand_in.run, prompt)) if stand_in else (driver, invoke)
         has_tools = bool(tools_of(outer.subject) or getattr(prompt, "tools", None))
-        with public_turns.relayed(outer, driver, prompt):
-            ask = partial(_ask, *asked, has_tools=has_tools)
-            reply, is_cut = waits.through_outages(scope, partial(chat_spans.traced, scope, prompt, ask))
+        ask = partial(chat_spans.traced, scope, prompt, partial(_ask, *asked, has_tools=has_tools))
+        # Called afterwards, as a driver may add to the prompt.
+        sent = partial(prompts.detail_of, outer, step.key, prompt, base, is_native=driver.use_native_tools)
+        try:
+            with public_turns.relayed(outer, driver, prompt):
+                reply, is_cut = waits.through_outages(scope, ask)
+        except RunFailure:
+            attempt.store(journal.keep_details, attempt.lease, sent()[0])
+            raise
         attempt.model_answered = True
         attempt.learn_secrets(set(_secrets_in(reply, outer.subject)))
         attempt.learn_credentials([args for *_, args in replies.calls_in(reply)])
         steps.set_value(attempt, step, reply)
         step.shown = {"text": replies.words_in(reply, is_native=driver.use_native_tools)}
-        details, base = prompts.detail_of(outer, step.key, prompt, base, is_native=driver.use_native_tools)
+        details, base = sent()
         step.along = [costs.usage_of(asked[0], reply), *details]
         if (remark := public_turns.remark_in(reply)) and public_turns.is_public(outer, driver, prompt):
             step.shown[public.REMARK] = remark

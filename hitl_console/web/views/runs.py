@@ -87,6 +87,7 @@ def run_page(request: HttpRequest, actor: Actor, run_id: UUID) -> HttpResponse:
         "shortened": len(entries) == last,
         "failed_calls": timeline.count_failed_calls([run])[run.pk],
         "usage": timeline.total_usage(run),
+        "unanswered": prompts.unanswered(actor, run),
         "traceback": run.error and raised.get(tracebacks.OF_THE_RUN),
         "took": run.finished_at and run.finished_at - run.created_at,
         "scripted": Agent.objects.filter(name=run.agent, scripted=True).exists(),

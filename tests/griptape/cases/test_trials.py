@@ -16,7 +16,7 @@ from schema import Schema
 
 from hitl_console import current_run, step
 from hitl_console.testing import ScriptedPromptDriver, call
-from tests.support.agents import echoing, tool
+from tests.support.agents import calling, echoing, tool
 
 PAY, LOOK = call("Pay.act", amount=5), call("Look.act")
 
@@ -129,6 +129,18 @@ def test_an_unchanged_agent_gets_the_prompt_it_got_then_and_nothing_runs(engine,
         assert verdict.outcome == "repeats", verdict.message
         assert list(map(untagged, shop.prompts)) == [untagged(sent)]
     assert shop.effects == []
+
+
+def test_a_turn_that_still_waited_is_in_the_prompt_as_it_was(engine, export, judge, shop):
+    waiting = engine.start_agent(calling(shop.effect, options={}), "First")
+    denied(engine, shop.one_task, conversation_id=waiting.conversation_id, while_waiting=True)
+    sent = shop.prompts[-4]
+    assert "Waiting for approval from staff" in sent.messages[2]
+    engine.deploy(calling(shop.effect, options={}))
+    engine.decide(engine.request(waiting))
+    [case] = [each for each in export() if each.decision == "denied"]
+    assert judge(case, shop.one_task).outcome == "repeats"
+    assert shop.prompts[-1].messages[:4] == sent.messages
 
 
 @pytest.mark.parametrize("native", [True, False])

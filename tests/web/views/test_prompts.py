@@ -119,6 +119,22 @@ def test_a_prompt_is_masked_even_of_what_turns_out_secret_later(engine, cast, is
     assert "paid with" in page
 
 
+def test_the_prompt_at_which_a_model_failed_the_run_shows_until_a_retry(engine, cast):
+    refusal = RuntimeError("Too long")
+    refusal.status_code = 400
+
+    def agent(last):
+        return lambda: Agent(tools=[tool(lambda: "rows")], prompt_driver=echoing(call("Tool.act"), last))
+
+    run = engine.start_agent(agent(refusal))
+    assert "Where it failed Prompt" in words(visitor(cast, "audrey").get(f"/runs/{run.pk}/"))
+    assert texts(cast, run, 1)[-2:] == ["Do it.", "rows"]
+    assert "Where it failed" not in words(visitor(cast, "rita").get(f"/runs/{run.pk}/"))
+    engine.deploy(agent("Done"))
+    assert "Where it failed" not in words(visitor(cast, "audrey").get(f"/runs/{engine.retry(run).pk}/"))
+    assert texts(cast, run, 1)[-2:] == ["Do it.", "rows"]
+
+
 def test_an_image_in_a_prompt_is_named_and_not_copied(engine, cast):
     picture = ImageArtifact(b"x" * 50_000, format="png", width=1, height=1)
     run = engine.start_agent(lambda: Agent(input=[TextArtifact("See"), picture], prompt_driver=echoing("Ok")))
