@@ -8,9 +8,11 @@ from django.test import override_settings
 from opentelemetry.sdk.trace import TracerProvider
 
 from hitl_client import AsyncClient
+from hitl_console.accounts.models import User
+from hitl_console.core.models import Request
 from hitl_console.core.outside import reports
 from tests.support.collector import outline
-from tests.support.engine import puppet_context
+from tests.support.engine import decide, puppet_context
 from tests.tracing.helpers import CALLER, SAMPLED, TRACE, UNSAMPLED
 
 pytestmark = pytest.mark.databases("sqlite")
@@ -76,6 +78,18 @@ def test_an_outside_agents_waits_go_under_its_span(engine, asker, decider, sent)
         "wait_for_approval refund: expired",
     ]
     assert {(span.trace_id, span.parent_id) for span in sent()} == {(TRACE, CALLER)}
+
+
+def test_an_admins_change_is_a_trace_of_its_own(caller, cast, sent, settings):
+    User.objects.create(username="abe", roles=["admin"])
+    admin = caller("ada")
+    settings.HITL_SECOND_ADMIN = True
+    assert admin.post("/rules", json={"name": "All", "effect": "allow", "tool": "refund"}).status_code == 202
+    decide(cast.actor("abe"), Request.objects.get(), "deny")
+
+    assert [(s.parent_id, s["hitl.request.source"], s["hitl.request.outcome"]) for s in sent()] == [
+        ("", "change", "denied")
+    ]
 
 
 def test_a_repeat_under_another_span_adds_none(asker, decider, sent):

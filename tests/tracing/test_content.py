@@ -2,9 +2,12 @@ import json
 
 import pytest
 from griptape.structures import Agent
+from opentelemetry import trace
 from schema import Schema
 
-from hitl_console.testing import call
+from hitl_console import current_run
+from hitl_console.core import runs
+from hitl_console.testing import ScriptedPromptDriver, call
 from tests.support.agents import calling, echoing, tool
 from tests.support.engine import do, refund
 from tests.tracing.helpers import WITH_CONTENT
@@ -94,6 +97,36 @@ def test_a_limit_on_length_cuts_a_value_only_once_it_is_masked(engine, sent, tra
     cut = sent("chat")[0]["gen_ai.output.messages"], sent("chat")[0]["gen_ai.input.messages"]
     assert [len(each) for each in cut] == [62, 62]
     assert "4111" not in str(sent())
+
+
+def test_what_a_tool_adds_to_its_span_is_masked_in_every_shape(engine, collector, sent):
+    def pay(card):
+        shapes = {"text": f"To {card}", "list": [card], "json": json.dumps([card]), "bytes": card.encode()}
+        span = trace.get_current_span()
+        span.set_attributes({f"shop.{name}": value for name, value in shapes.items()})
+        span.set_attributes({"shop.api.key": "k3y-0f-the-bank", "gen_ai.prompt.0.content": "PRIVATE"})
+        span.add_event(f"Paid {card}", {"to": card})
+        return "Paid."
+
+    agent = calling(pay, {"card": CARD}, schema=Schema({"card": str}), options={"redact": ["card"]})
+    engine.decide(engine.request(engine.start_agent(agent)))
+
+    (called,) = sent("execute_tool")
+    assert (called["shop.text"], called["shop.list"]) == ("To [redacted]", ["[redacted]"])
+    assert called.events == {"Paid [redacted]": {"to": "[redacted]"}}
+    assert not any(each.encode() in collector.raw for each in (CARD, "k3y", "PRIVATE"))
+
+
+def test_a_cancel_during_the_turn_that_redacts_a_value_does_not_bare_it(engine, cast, sent, trace_with):
+    def model(_):
+        runs.cancel_run(actor=cast.actor("rita"), run_id=current_run().id)
+        return call("Tool.act", card=CARD)
+
+    trace_with(**WITH_CONTENT)
+    pay = tool(str, schema=Schema({"card": str}), options={"redact": ["card"]})
+    engine.start_agent(lambda: Agent(tools=[pay], prompt_driver=ScriptedPromptDriver(model)), f"Use {CARD}.")
+
+    assert "Use [redacted]." in sent("chat")[0]["gen_ai.input.messages"]
 
 
 def test_odd_and_huge_text_costs_no_span(engine, sent, trace_with):

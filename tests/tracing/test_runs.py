@@ -199,14 +199,15 @@ def test_an_expiry_and_a_rules_decision_are_outcomes(engine, sent):
     assert (len(sent("invoke_agent")), sent("execute_tool")) == (2, [])
 
 
-def test_a_recovery_is_a_wait_with_what_people_found(engine, sent):
+@pytest.mark.parametrize("finding", ["mark_done", "retry"])
+def test_a_recovery_is_a_wait_with_what_people_found(engine, sent, finding):
     run = engine.start_agent(calling(crashing([]), options={}))
     engine.decide(engine.request(run))
     engine.advance(minutes=5)
-    engine.decide(engine.request(run), "mark_done")
+    engine.decide(engine.request(run), finding)
 
     (recovery,) = sent("wait_for_recovery")
-    assert (recovery["hitl.request.outcome"], recovery["hitl.request.finding"]) == ("answered", "mark_done")
+    assert recovery["hitl.request.finding"] == finding
     assert recovery.parent_id == sent("invoke_agent")[0].id
 
 

@@ -107,8 +107,8 @@ class Export(SpanProcessor):
         sending.join(max(give_up - time.monotonic(), 0))
 
     def _send(self, span: ReadableSpan, secrets: Secrets) -> None:
-        def text(value: str) -> str:
-            return storable(masking.scrub_output(value, secrets))
+        def text(value: object) -> str:
+            return storable(masking.scrub_output(str(value), secrets))
 
         def shown(attributes: Mapping[str, Any] | None) -> dict[str, Any]:
             return {
@@ -140,16 +140,27 @@ class Export(SpanProcessor):
 
 
 def _masked(name: str, value: Any, secrets: Secrets) -> Any:
+    def mask(plain: Any) -> Any:
+        # Under its name, as one such as `db.password` says that the value is a secret.
+        [masked] = masking.scrub_output({name.replace(".", "_"): plain}, secrets).values()
+        return map_leaves(masked, _shortened)
+
     if name.startswith(_NEVER_MASKED):
         return map_leaves(value, _shortened)
     # JSON is masked value by value, so that it stays JSON and its escapes hide nothing.
     if isinstance(value, str) and value.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
-            return dump_json(map_leaves(masking.scrub_output(json.loads(value), secrets), _shortened))
-    # Under its name, as one such as `password` says that the value is a secret.
-    named = {name.rpartition(".")[2]: list(value) if isinstance(value, tuple) else value}
-    [masked] = masking.scrub_output(named, secrets).values()
-    return map_leaves(masked, _shortened)
+            return dump_json(mask(json.loads(value)))
+    return mask(_plain(value))
+
+
+def _plain(value: Any) -> Any:
+    """An attribute's value, in the types that masking looks into."""
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, tuple | list):
+        return list(map(_plain, value))
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def _shortened(leaf: Any) -> Any:
