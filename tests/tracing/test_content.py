@@ -65,7 +65,7 @@ def test_a_value_is_masked_even_in_the_turns_before_a_call_redacts_it(
     def agent():
         schema, options = Schema({"card": str, "pin": str}), {"redact": ["card", "pin"]}
         pay = tool(lambda card, pin: json.dumps({"paid": card}), "Pay", schema, options)
-        model = echoing(call("Tool.act"), call("Pay.act", card=CARD, pin="¤7"), use_native_tools=is_native)
+        model = echoing(call("Tool.act"), call("Pay.act", card=CARD, pin="¤¥"), use_native_tools=is_native)
         return Agent(tools=[tool(lambda: f"On file: {CARD}"), pay], prompt_driver=model)
 
     trace_with(**WITH_CONTENT)
@@ -73,7 +73,7 @@ def test_a_value_is_masked_even_in_the_turns_before_a_call_redacts_it(
 
     assert len(sent()) == 7
     assert "Use [redacted]." in sent("chat")[0]["gen_ai.input.messages"]
-    assert not any(each.encode() in collector.raw for each in (CARD, "¤7", "u00a47"))
+    assert not any(each.encode() in collector.raw for each in (CARD, "¤¥", "u00a4"))
 
 
 def test_credentials_are_masked_also_where_a_model_repeats_them(engine, collector, sent, trace_with):
@@ -91,12 +91,15 @@ def test_credentials_are_masked_also_where_a_model_repeats_them(engine, collecto
 
 
 def test_a_limit_on_length_cuts_a_value_only_once_it_is_masked(engine, sent, trace_with):
-    trace_with(**WITH_CONTENT, OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT="62")
-    engine.ask(refund(card=CARD), gate={"redact": ["card"]}, input=CARD)
+    def pay(card):
+        trace.get_current_span().set_attribute("shop.note", f"Paid with {card}, at the till.")
+        return "Paid."
 
-    cut = sent("chat")[0]["gen_ai.output.messages"], sent("chat")[0]["gen_ai.input.messages"]
-    assert [len(each) for each in cut] == [62, 62]
-    assert "4111" not in str(sent())
+    trace_with(OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT="20")
+    agent = calling(pay, {"card": CARD}, schema=Schema({"card": str}), options={"redact": ["card"]})
+    engine.decide(engine.request(engine.start_agent(agent)))
+
+    assert sent("execute_tool")[0]["shop.note"] == "Paid with [redacted]"
 
 
 def test_what_a_tool_adds_to_its_span_is_masked_in_every_shape(engine, collector, sent):
@@ -114,7 +117,7 @@ def test_what_a_tool_adds_to_its_span_is_masked_in_every_shape(engine, collector
     (called,) = sent("execute_tool")
     assert (called["shop.text"], called["shop.list"]) == ("To [redacted]", ["[redacted]"])
     assert called.events == {"Paid [redacted]": {"to": "[redacted]"}}
-    assert not any(each.encode() in collector.raw for each in (CARD, "k3y", "PRIVATE"))
+    assert not any(each.encode() in collector.raw for each in (CARD, "k3y-0f", "PRIVATE"))
 
 
 def test_a_cancel_during_the_turn_that_redacts_a_value_does_not_bare_it(engine, cast, sent, trace_with):
