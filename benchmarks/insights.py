@@ -46,7 +46,6 @@ def fill(cast: Cast, count: int) -> None:
         arguments="""'{"amount": ' || CASE WHEN n % 11 = 0 THEN 900 ELSE n % 37 + 1 END || '}'""",
         status="CASE WHEN n % 101 = 0 THEN 'pending' WHEN n % 11 = 0 THEN 'denied'"
         " WHEN n % 37 = 0 THEN 'expired' ELSE 'approved' END",
-        version="CASE WHEN n % 13 = 0 THEN 2 ELSE 1 END",
         automatic="n % 101 > 0 AND n % 37 > 0 AND n % 7 = 0",
         created_at=earlier(f"{age} + n * 7919 % 3600007 / 1000.0"),
         decided_at=f"CASE WHEN n % 101 > 0 THEN {earlier(age)} END",
@@ -55,14 +54,14 @@ def fill(cast: Cast, count: int) -> None:
 
 
 def add_turns(cast: Cast) -> None:
-    """Give each request a run of its own, with two model turns. About one run in thirty has not succeeded."""
+    """Give each request a run of its own, with two model turns. It waits if its request does."""
     Agent.objects.create(name="agent-0", published_at=clock.now())
     run = runs.start_run(actor=cast.actor("rita"), agent="agent-0", input="Go.")
     values = {field.column: f'original."{field.column}"' for field in Run._meta.concrete_fields} | {
         **{name: f"asked.{name}" for name in ("id", "agent", "created_at")},
         "conversation_id": "asked.id",
-        "status": "CASE WHEN asked.status IN ('pending', 'expired') THEN 'failed' ELSE 'succeeded' END",
-        "finished_at": "asked.created_at",
+        "status": "CASE WHEN asked.status = 'pending' THEN 'waiting' ELSE 'succeeded' END",
+        "finished_at": "asked.decided_at",
     }
     with db.connection().cursor() as cursor:
         cursor.execute(

@@ -11,15 +11,17 @@ from decimal import Decimal
 from functools import cache
 from typing import Any, NamedTuple
 
-from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
 
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
+from hitl_console.base import clock
 from hitl_console.base.db import transaction
 from hitl_console.core import access, shared_runs
 from hitl_console.core.history import summary_days
 from hitl_console.core.history.summary_days import DAY, finished_days, midnight
-from hitl_console.core.models import Request, Run, RunStatus, Usage, UsageSummary
+from hitl_console.core.models import Request, Run, Usage, UsageSummary
+from hitl_console.core.states.runs import ACTIVE
 
 _IDS_PER_QUERY = 500
 _SUMS = {
@@ -47,9 +49,9 @@ class Totals(NamedTuple):
         return self.turns - self.priced
 
 
-# What is stored, so a change needs a migration that deletes the summaries: an agent, who sees its turns, and
-# their `Totals`. Who is the audiences of the runs' requests or, if a run may go on or be retried, its id.
-_Group = tuple[str, list[str] | str, Iterable[int]]
+# An agent, who sees its turns, and their `Totals`. Who is the audiences of the runs' requests or, while a run
+# may still ask others, its id. This is stored, so a change needs a migration that deletes the summaries.
+_Group = list[Any]
 
 
 def total(parts: Iterable[Iterable[int]]) -> Totals:
@@ -60,11 +62,14 @@ def by_agent(actor: Actor, start: datetime, end: datetime) -> dict[str, Totals]:
     """From `start` up to `end`, which is not past. The dearest first. Makes any summary that is missing."""
     sees_all = actor.has(Role.AUDITOR)
     days = [day for day in finished_days(start.astimezone(UTC).date()) if midnight(day) >= start]
-    stored = dict(UsageSummary.objects.filter(day__in=days).values_list("day", "groups"))
-    groups = [group for day in days for group in (stored[day] if day in stored else _summarize(day))]
+    column = "by_agent" if sees_all else "by_audience"
+    stored = dict(UsageSummary.objects.filter(day__in=days).values_list("day", column))
+    groups: list[_Group] = []
+    for day in days:
+        groups += stored[day] if day in stored else getattr(_summarize(day), column)
     for span in [(start, midnight(days[0])), (midnight(days[-1]) + DAY, end)] if days else [(start, end)]:
-        turns = _between(*span)
-        groups += [(agent, [], sums) for agent, sums in _sums(turns, "agent")] if sees_all else _groups(turns)
+        turns, asked = _between(*span), access.visible_requests(actor).filter(run=OuterRef("run"))
+        groups += _by_agent(turns) if sees_all else _by_audience(turns.filter(Exists(asked)))
     parts = defaultdict(list)
     for agent, _, sums in groups if sees_all else _seen_by(actor, groups):
         parts[agent].append(sums)
@@ -73,15 +78,22 @@ def by_agent(actor: Actor, start: datetime, end: datetime) -> dict[str, Totals]:
 
 
 def keep_up() -> None:
-    summary_days.keep_up(UsageSummary.objects.all(), _summarize)
+    summary_days.keep_up(UsageSummary.objects.exclude(renew_at__lt=clock.now()), _summarize)
 
 
-def _summarize(day: date) -> list[_Group]:
-    groups = _groups(_between(midnight(day), midnight(day) + DAY))
-    summary = UsageSummary(day=day, groups=[[agent, who, list(sums)] for agent, who, sums in groups])
+def _summarize(day: date) -> UsageSummary:
+    turns = _between(midnight(day), midnight(day) + DAY)
+    summary = UsageSummary(day=day, by_agent=_by_agent(turns), by_audience=_by_audience(turns))
+    if any(isinstance(who, str) for _, who, _ in summary.by_audience):
+        summary.renew_at = clock.now() + DAY
     with transaction():
-        UsageSummary.objects.bulk_create([summary], ignore_conflicts=True)
-    return groups
+        UsageSummary.objects.bulk_create(
+            [summary],
+            update_conflicts=True,
+            unique_fields=["day"],
+            update_fields=["by_agent", "by_audience", "renew_at"],
+        )
+    return summary
 
 
 def _between(start: datetime, end: datetime) -> QuerySet[Usage]:
@@ -93,16 +105,22 @@ def _sums(turns: QuerySet[Usage], *by: str) -> list[tuple[Any, ...]]:
     return [(*row[: len(by)], (*map(int, row[len(by) : -1]), round(row[-1] * 10**9))) for row in found]
 
 
-def _groups(turns: QuerySet[Usage]) -> list[_Group]:
+def _by_agent(turns: QuerySet[Usage]) -> list[_Group]:
+    return [[agent, [], list(sums)] for agent, sums in _sums(turns, "agent")]
+
+
+def _by_audience(turns: QuerySet[Usage]) -> list[_Group]:
     runs = turns.values("run")
     # Read before the audiences, so that a run which ends in between is not taken with too few.
-    ended = set(Run.objects.filter(pk__in=runs, status=RunStatus.SUCCEEDED).values_list("pk", flat=True))
+    active = set(Run.objects.filter(pk__in=runs, status__in=ACTIVE).values_list("pk", flat=True))
     audiences = _audiences(Q(run__in=runs))
     parts = defaultdict(list)
     for agent, run, sums in _sums(turns, "agent", "run"):
-        parts[agent, tuple(sorted(audiences[str(run)])) if run in ended else str(run)].append(sums)
+        parts[agent, str(run) if run in active else tuple(sorted(audiences[str(run)]))].append(sums)
     return [
-        (agent, who if isinstance(who, str) else list(who), total(own)) for (agent, who), own in parts.items()
+        [agent, who if isinstance(who, str) else list(who), list(total(own))]
+        for (agent, who), own in parts.items()
+        if who
     ]
 
 
@@ -123,4 +141,4 @@ def _seen_by(actor: Actor, groups: list[_Group]) -> Iterable[_Group]:
     for agent, who, sums in groups:
         audiences = of_run.get(who, ()) if isinstance(who, str) else who
         if audiences and all(map(is_seen, audiences)):
-            yield agent, who, sums
+            yield [agent, who, sums]

@@ -20,7 +20,9 @@ class Migration(migrations.Migration):
             name="UsageSummary",
             fields=[
                 ("day", models.DateField(primary_key=True, serialize=False)),
-                ("groups", ExactJson()),
+                ("by_agent", ExactJson()),
+                ("by_audience", ExactJson()),
+                ("renew_at", models.DateTimeField(null=True)),
             ],
         ),
         migrations.RunPython(delete_summaries, migrations.RunPython.noop),

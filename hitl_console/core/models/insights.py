@@ -29,7 +29,10 @@ class UsageSummary(models.Model):
     """The model turns of one day, added up: see core/history/usage.py. It too is only a copy."""
 
     day = models.DateField(primary_key=True)  # in UTC
-    groups = ExactJson()
+    by_agent = ExactJson()
+    by_audience = ExactJson()
+    # Set if some of the day's runs had not ended. Operators' pages look those up one by one.
+    renew_at = models.DateTimeField(null=True)
 
     class Meta(OwnMeta):
         app_label = "core"

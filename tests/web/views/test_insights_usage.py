@@ -69,7 +69,7 @@ def test_the_sums_are_exact_in_any_time_zone(store, zone):
 
 def test_a_worker_summarizes_finished_days_and_drops_old_ones(cast, store):
     store(NOW - timedelta(days=1))
-    UsageSummary.objects.create(day=NOW.date() - timedelta(days=93), groups=[])
+    UsageSummary.objects.create(day=NOW.date() - timedelta(days=93), by_agent=[], by_audience=[])
     day_summaries.keep_up()
     assert [summary.day.day for summary in UsageSummary.objects.all()] == [13]
     # The product never does this. It shows that yesterday's turn is not read again.
@@ -98,3 +98,12 @@ def test_an_operator_counts_the_runs_that_asked_only_their_teams(cast, engine):
     engine.decide(shared, by="fay")
     tightening.reassign(actor=cast.actor("ada"), request_id=moved.pk, team="legal")
     assert turns() == [3, 1, 7]
+    # Once those runs have ended, a worker settles their day.
+    for request in (engine.request(shared.run), engine.request(moved.run)):
+        engine.decide(request, by="lee")
+    assert UsageSummary.objects.exclude(renew_at=None).count() == 1
+    clock.offset += timedelta(days=2)
+    assert turns() == [3, 2, 9]
+    usage.keep_up()
+    assert not UsageSummary.objects.exclude(renew_at=None).exists()
+    assert turns() == [3, 2, 9]
