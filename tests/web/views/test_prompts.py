@@ -97,7 +97,7 @@ def test_only_auditors_and_admins_see_a_prompt(engine, cast):
     for name in ("ada", "audrey"):
         assert "data-prompt" in visitor(cast, name).get(f"/runs/{run.pk}/").text
         page = words(prompt_page(cast, run, 1, name))
-        assert "1 tool Tool.actActs." in page
+        assert "1 tool Tool.act Acts." in page
         assert "User Do <i>it</i> Call of Tool.act {} Result of Tool.act <b>done</b>" in page
     assert "data-prompt" not in visitor(cast, "rita").get(f"/runs/{run.pk}/").text
     assert prompt_page(cast, run, 1, "rita").status_code == 403
