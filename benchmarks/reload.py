@@ -30,6 +30,8 @@ def measure(*, in_project: bool) -> list[float]:
         if in_project:
             shop.write(folder)
         with developing(folder, HITL_DJANGO_SETTINGS="shop.settings" if in_project else "") as dev:
+            # The web process imports the API at its first call.
+            dev.ask("timed")
             for version in range(1, SAVES + 1):
                 began = time.monotonic()
                 dev.save(source(version))

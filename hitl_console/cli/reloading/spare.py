@@ -27,8 +27,11 @@ from hitl_console.worker.link import START, Failed, Link
 
 # The slow ones of those that need no settings. An extra may be missing.
 _LIBRARIES = """
-    apprise celery.apps.worker celery.worker.consumer django.db.models django.urls griptape.structures
-    griptape.tools httpx jsonschema kombu.transport.redis mcp openai
+    apprise billiard.pool celery.apps.worker celery.backends.base celery.events.receiver
+    celery.worker.consumer cryptography.fernet detect_secrets.plugins django.contrib.auth.hashers
+    django.db.migrations.loader django.db.models django.template.defaulttags django.urls django.utils.log
+    django.views.generic griptape.configs.drivers griptape.structures griptape.tools httpx jsonschema
+    kombu.matcher kombu.transport.redis mcp numpy openai unittest.mock
 """
 
 
@@ -56,6 +59,9 @@ def _become_worker(connection: Connection) -> NoReturn:
     try:
         os.setsid()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        # Unlike Python's own, NumPy's generator would give every worker the same numbers.
+        if random := sys.modules.get("numpy.random"):
+            random.seed()
         faulthandler.enable(logs.unmasked(sys.stderr))
         # The processes that tools start must not keep it open.
         os.set_inheritable(connection.fileno(), False)
