@@ -1,6 +1,7 @@
 """A model turn's calls: which were valid, running them, and what the model or the next task gets."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -189,9 +190,9 @@ def try_run(
 
     earlier = tries.calls[-1] if tries.calls else None
     own_scope = scope.next("r", tries) if earlier else scope
-    call = ToolCall(
-        own_scope, ToolActivity(tool, activity), value or {}, subtask.thought or "", invoke, earlier
-    )
+    # After an empty "Thought:", Griptape takes the written calls for one, redacted values and all.
+    thought = re.sub(ActionsSubtask.ACTIONS_PATTERN, "", subtask.thought or "")
+    call = ToolCall(own_scope, ToolActivity(tool, activity), value or {}, thought, invoke, earlier)
     tries.calls.append(call)
     with own_scope.entered():
         return call.run(needs_object=not tries.model_reads or type(tool).after_run is not BaseTool.after_run)

@@ -179,3 +179,13 @@ def test_a_redacted_beneficiary_is_masked_and_still_cannot_approve_for_themselve
     follow_up = engine.start_agent(factory, conversation_id=run.conversation_id)
     assert (seen, follow_up.on_behalf_of, follow_up.beneficiary) == ([address], "[redacted]", address)
     assert tables_holding(address, with_key=False) == {"accounts_user"}
+
+
+def test_calls_that_are_written_out_are_not_shown_as_the_model_s_words(engine):
+    def factory():
+        paying = tool(lambda pin: "paid", schema=Schema({"pin": str}), options={"redact": ["pin"]})
+        return Agent(
+            tools=[paying], prompt_driver=echoing(call("Tool.act", pin="x9"), use_native_tools=False)
+        )
+
+    assert engine.request(engine.start_agent(factory)).explanation == ""
