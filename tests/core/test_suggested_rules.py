@@ -266,3 +266,14 @@ def test_whatever_the_history_a_suggestion_is_true_of_it(store):
             assert not any(allows(each.spec, args) for args in denied), seed
             assert sum(allows(each.spec, args) for args in approved) == len(each.range.calls) >= 30, seed
     assert made > 3
+
+
+def test_more_calls_take_no_more_queries(store):
+    def queries():
+        store(SMALL)
+        suggested()
+        with CaptureQueriesContext(connection) as captured:
+            assert suggested()
+        return len(captured)
+
+    assert queries() == queries()

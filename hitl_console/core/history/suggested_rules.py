@@ -30,7 +30,7 @@ _NAME_CHARACTERS = 80
 _COLUMNS = (
     *("agent", "tool", "activity", "owner", "on_behalf_of", "created_at", "decided_at", "erased_at"),
     *("arguments", "original_arguments", "context", "redact", "source", "kind", "for_requester", "allowable"),
-    "needs_named_rule",
+    *("needs_named_rule", "may_have_run"),
 )
 
 
