@@ -3,14 +3,14 @@
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hitl_console.core import masking
 from hitl_console.griptape.agents.loading import Loaded
 from hitl_console.griptape.cases import files, verdicts
 from hitl_console.griptape.cases.files import BrokenCase, Case
-from hitl_console.griptape.cases.verdicts import Verdict, spelled
+from hitl_console.griptape.cases.verdicts import Verdict
 
 STATUSES = ("passed", "failed", "changed", "could not run", "skipped")
 PASSED, FAILED, CHANGED, CANNOT_RUN, SKIPPED = STATUSES
@@ -40,14 +40,23 @@ class Result:
         if case is None or self.status in (CANNOT_RUN, SKIPPED):
             return []
         lines = [
-            ("Then", spelled(case.call.tool, case.call.arguments)),
-            ("Edit", case.edit and spelled("", case.edit)[1:-1]),
+            ("Then", str(case.call)),
+            ("Edit", files.spelled(case.edit)),
             ("Feedback", case.feedback),
             ("Ignored", ", ".join(case.ignore)),
-            *(("Now", spelled(*call)) for call in verdict.calls),
+            *(("Now", str(call)) for call in verdict.calls),
             ("Now", not verdict.calls and f"no call. It says: {verdict.text}"),
         ]
         return [f"{label + ':':<10}{text}" for label, text in lines if text]
+
+
+def accept(result: Result) -> Result:
+    """Have the case pass with today's new calls, now and from now on."""
+    if not (result.case and (new := result.verdict.new_calls)):
+        return result
+    files.write(Path(result.name), result.case.model_copy(update={"accepted": [*result.case.accepted, *new]}))
+    told = "Its new calls are now in the file's `accepted`."
+    return replace(result, verdict=replace(result.verdict, message=told, passed=True, new_calls=[]))
 
 
 def read_cases(place: Path, agent: str) -> Cases:

@@ -98,7 +98,9 @@ def test_decisions_become_cases_that_fail_until_the_agent_is_fixed(tmp_path):
     assert found == [("approved", "system-out"), ("denied", "failure"), ("edited", "failure")]
 
     write_agent(checkout, AGENT.replace("LIMIT = 1000", "LIMIT = 50"))
-    passing = commands.run(checkout, "eval", "cases")
+    changed = commands.run(checkout, "eval", "cases", "--strict")
+    assert (changed.returncode, changed.stdout.splitlines()[-2]) == (1, "2 passed, 1 changed.")
+    passing = commands.run(checkout, "eval", "cases", "--accept")
     assert (passing.returncode, passing.stdout.splitlines()[-1]) == (0, "3 passed.")
     assert sorted(path.name for path in checkout.iterdir()) == ["agents", "cases", "out"]
 

@@ -16,7 +16,7 @@ from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.base.values import changed_names
 from hitl_console.core import masking, run_secrets
-from hitl_console.core.models import Kind, Request, RequestStatus, Run, Source
+from hitl_console.core.models import Kind, Request, RequestStatus, Run, Source, Step
 from hitl_console.griptape.cases import files
 from hitl_console.griptape.cases.files import BrokenCase, Call, Case
 from hitl_console.griptape.cases.records import CALL_KEY, Record
@@ -116,6 +116,9 @@ def _case(record: Record, key: str, asked: list[Request], last: Request) -> Case
         call=Call(tool=call.tool, arguments=call.arguments),
         edit=edit,
         feedback=last.feedback,
+        accepted=_approved_instead(record, turn, last),
+        other_calls=record.beside(turn, call),
+        erased_turns=record.count_erased(turn),
         ignore=[name for name in call.arguments if name.lower() in _EXPLANATIONS and name not in edit],
         earlier_turns=record.earlier_turns(),
         input=run.input,
@@ -127,6 +130,25 @@ def _case(record: Record, key: str, asked: list[Request], last: Request) -> Case
         decided_at=f"{last.decided_at:%Y-%m-%dT%H:%M:%SZ}",
         **fields,
     )
+
+
+def _approved_instead(record: Record, turn: Step, denied: Request) -> list[Call]:
+    """After a denial, a model often tries again. What people then approved is the call that they wanted."""
+    if denied.status != RequestStatus.DENIED:
+        return []
+    same = record.run.requests.filter(source=Source.GATE, tool=denied.tool, activity=denied.activity)
+    later = same.filter(
+        created_at__gt=denied.decided_at, step_key__startswith=turn.key.rpartition("/")[0] + "/a"
+    )
+    found = (
+        later.filter(status=RequestStatus.APPROVED, automatic=False, stale=False)
+        .order_by("created_at")
+        .first()
+    )
+    if found is None:
+        return []
+    given = {name: value for name, value in found.arguments.items() if name not in found.left_out}
+    return [Call(tool=found.call_name, arguments=given)]
 
 
 def _edit(rounds: list[Request]) -> dict[str, Any]:
@@ -153,6 +175,7 @@ def _clean(folder: Path, report: Report) -> Iterator[str]:
             continue
         clean = case.model_dump(exclude={"run", "request"})
         clean["earlier_turns"] = [turn for turn in clean["earlier_turns"] if turn["run"] not in erased]
+        clean["erased_turns"] += len(case.earlier_turns) - len(clean["earlier_turns"])
         if run := runs.get(case.run):
             clean = _masked_again(clean, run)
         if (cleaned := Case(**clean, run=case.run, request=case.request)) != case:
@@ -164,7 +187,7 @@ def _clean(folder: Path, report: Report) -> Iterator[str]:
 def _masked_again(fields: dict[str, Any], run: Run) -> dict[str, Any]:
     """A later turn of the conversation may have shown a value to be a secret."""
     content = ("call", "edit", "feedback", "earlier_turns", "input", "context", "on_behalf_of")
-    recorded = ("model_turns", "code_results", "changes")
+    recorded = ("accepted", "other_calls", "model_turns", "code_results", "changes")
     secrets = run_secrets.of(run).for_arguments
     return fields | masking.scrub({name: fields[name] for name in (*content, *recorded)}, secrets)
 

@@ -30,6 +30,9 @@ class Call(_Part):
     tool: _Name
     arguments: Arguments
 
+    def __str__(self) -> str:
+        return f"{self.tool}({spelled(self.arguments)})"
+
 
 class EarlierCall(Call):
     result: str | None = None  # as the model was told it
@@ -76,12 +79,16 @@ class Case(_Part):
     # The arguments that people changed. Null stands for one that they removed.
     edit: Arguments = {}
     feedback: str = ""
+    # Calls that are right in its place, and the calls that the model made beside it.
+    accepted: list[Call] = []
+    other_calls: list[Call] = []
     # Arguments that do not count when calls are compared.
     ignore: list[_Name] = []
     # Why the developer has set the case aside.
     skip: str = ""
     # What the file lacks, so that it cannot be put to an agent.
     incomplete: str = ""
+    erased_turns: int = 0
     earlier_turns: list[Exchange] = []
     input: str
     context: Arguments = {}
@@ -101,6 +108,10 @@ class Case(_Part):
         if unknown := [name for name in self.ignore if name in self.edit]:
             raise ValueError(f"{unknown[0]!r} is in both `edit` and `ignore`")
         return self
+
+
+def spelled(arguments: Arguments) -> str:
+    return ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in arguments.items())
 
 
 def find(place: Path) -> list[Path]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
+from django.db.models import Q
 from griptape.artifacts import BaseArtifact, BlobArtifact, ErrorArtifact, JsonArtifact, TextArtifact
 from griptape.common import Message
 from griptape.tasks import ActionsSubtask
@@ -20,7 +21,7 @@ from hitl_console.core.models import Agent, Run, Step, StepState
 from hitl_console.core.runs import journal, prompts
 from hitl_console.engine.steps import Outcome
 from hitl_console.griptape.artifacts import ArtifactCodec
-from hitl_console.griptape.cases.files import Change, CodeResult, EarlierCall, Exchange, ModelTurn
+from hitl_console.griptape.cases.files import Call, Change, CodeResult, EarlierCall, Exchange, ModelTurn
 from hitl_console.griptape.memory import unfinished
 from hitl_console.griptape.models import replies
 
@@ -59,6 +60,15 @@ class Record:
         step = self._makers.get(call_key, turns[-1])
         calls, index = self._turns[step.key].calls, int(place["index"])
         return (step, calls[index]) if index < len(calls) else None
+
+    def beside(self, turn: Step, call: EarlierCall) -> list[Call]:
+        others = [each for each in self._turns[turn.key].calls if each is not call]
+        return [Call(tool=each.tool, arguments=each.arguments) for each in others]
+
+    def count_erased(self, turn: Step) -> int:
+        """The earlier turns that the model was told of, and that have been erased since."""
+        told = self.run.remembered_turns | Q(pk__in=list(self.run.beside or ()) if self.run.overlaps else [])
+        return Run.objects.filter(told, erased_at__gt=turn.started_at).count()
 
     def earlier_turns(self) -> list[Exchange]:
         order = list(journal.history_of(self.run)[0])

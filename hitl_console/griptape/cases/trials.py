@@ -32,6 +32,7 @@ from hitl_console.engine.registry import Registration
 from hitl_console.griptape import changes, framework, recordings
 from hitl_console.griptape.activities import tools_of
 from hitl_console.griptape.cases.files import Case, CodeResult, EarlierCall, ModelTurn
+from hitl_console.griptape.models import model_failures
 from hitl_console.griptape.templates import pasted
 
 
@@ -84,7 +85,9 @@ class _Trial(Attempt):
         if self._answer:
             return self._answer
         gone = f"The agent no longer comes to the model turn that made the call ({case.at})."
-        raise CannotRun(str(self.ending() or "") or next(iter(self._obstacles), gone))
+        raise CannotRun(
+            model_failures.outside_a_run(str(self.ending() or "")) or next(iter(self._obstacles), gone)
+        )
 
     def replay(self, expected: Step) -> Step | None:
         scope = scopes.inside_run("A case")
@@ -106,7 +109,10 @@ class _Trial(Attempt):
         else:
             # A Workflow's other branches go on, and one of them may lead to the turn.
             what = "a model turn" if expected.kind == "model" else expected.name
-            self._obstacles.append(f"The agent now has {what} at {expected.key}, which the case does not.")
+            self._obstacles.append(
+                f"On its way to the case's turn (`at` is {self._case.at}), the agent needs {what} at "
+                f"{expected.key}, for which the file has no result."
+            )
             raise Suspend
         return Step(key=expected.key, state=StepState.DONE, value=self.codec.encode(value))
 
@@ -134,6 +140,8 @@ class _Trial(Attempt):
             raise RunFailure(f"The case changes {what}.") from None
 
     def store_result(self, service: Any, step: Step) -> None:
+        if step.kind == "model" and step.shown.get("cut_short"):
+            raise RunFailure("The model ran out of tokens in its reply. Raise the driver's max_tokens.")
         if step.kind == "model":
             task = scopes.inside_run("A case").parent
             self._answer = Answer(self.value_of(step), task and task.subject)

@@ -1,21 +1,12 @@
-"""Comparing what today's agent does with what people decided."""
+"""What today's reply says of a case. It passes only if people have judged all that it does."""
 
-import json
-import re
-from collections.abc import Collection
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from griptape.utils import remove_null_values_in_dict_recursively
-
-from hitl_console.base.secrecy import MASK
-from hitl_console.base.values import changed_names, same_json
 from hitl_console.core import masking
 from hitl_console.engine.registry import Registration
-from hitl_console.griptape.activities import ToolActivity, tools_of
-from hitl_console.griptape.cases import trials
-from hitl_console.griptape.cases.files import Arguments, Case
+from hitl_console.griptape.cases import comparing, trials
+from hitl_console.griptape.cases.files import Call, Case
 from hitl_console.griptape.cases.trials import CannotRun
 from hitl_console.griptape.models import replies
 
@@ -30,9 +21,10 @@ class Verdict:
     message: str
     # False also where only a person can tell whether the agent does right.
     passed: bool = False
-    # Today's reply, masked: each call's name and arguments, and the model's words.
-    calls: list[tuple[str, Arguments]] = field(default_factory=list)
+    # Today's reply, masked, and those of its calls that nobody has judged.
+    calls: list[Call] = field(default_factory=list)
     text: str = ""
+    new_calls: list[Call] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return self.passed
@@ -44,117 +36,90 @@ def judge(case: Case, agent: Registration, model: Any = None) -> Verdict:
     try:
         answer = trials.put(case, agent, model)
         made = [
-            (
-                f"{tool}.{name}",
-                given if isinstance(given, dict) else {},
-                replies.redacted_names(answer.task, tool, name),
-            )
+            Call.model_construct(tool=f"{tool}.{name}", arguments=given if isinstance(given, dict) else {})
             for tool, name, given in replies.calls_in(answer.reply)
         ]
-        same_tool = [given for name, given, _ in made if name == case.call.tool]
-        outcome, message, passed = _Comparison(case, answer.task).conclude(same_tool)
+        verdict = _Judge(case, answer.task).weigh(made)
     except CannotRun as why:
         return Verdict("cannot_run", masking.scrub_output(str(why)))
-    secrets = {secret for _, given, redact in made for secret in masking.secrets_in(given, redact)}
-    calls = [(name, masking.mask(given, redact, secrets)) for name, given, redact in made]
-    words = replies.words_in(answer.reply, is_native=not made)
-    return Verdict(outcome, message, passed, calls, masking.scrub_output(words, secrets))
+    redacted = {call.tool: replies.redacted_names(answer.task, *call.tool.rsplit(".", 1)) for call in made}
+    secrets = {each for call in made for each in masking.secrets_in(call.arguments, redacted[call.tool])}
+
+    def masked(calls: list[Call]) -> list[Call]:
+        return [
+            call.model_copy(update={"arguments": masking.mask(call.arguments, redacted[call.tool], secrets)})
+            for call in calls
+        ]
+
+    words = masking.scrub_output(replies.words_in(answer.reply, is_native=not made), secrets)
+    return replace(verdict, calls=masked(made), text=words, new_calls=masked(verdict.new_calls))
 
 
-def spelled(name: str, arguments: Arguments) -> str:
-    shown = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in arguments.items())
-    return f"{name}({', '.join(shown)})"
-
-
-class _Comparison:
+class _Judge:
     def __init__(self, case: Case, task: object) -> None:
-        self._case, self._asked = case, case.call.arguments
-        self._edited = self._asked | case.edit
-        name, _, activity = case.call.tool.rpartition(".")
-        tool = next(each for each in tools_of(task) if each.name == name)
-        self._activity = ToolActivity(tool, getattr(tool, activity))
-        self._require_same_arguments()
+        self._case, self._task = case, task
+        self._edited = Call(tool=case.call.tool, arguments=case.call.arguments | case.edit)
+        activity = comparing.activity_of(task, case.call.tool)
+        assert activity is not None
+        comparing.require_comparable(activity, case)
 
-    def conclude(self, made: list[Arguments]) -> tuple[Outcome, str, bool]:
-        """`made` has the arguments of today's calls of the case's activity."""
-        # For each of those calls, the arguments that differ.
-        from_asked = [self._differences(self._asked, each) for each in made]
-        from_edited = [self._differences(self._edited, each) for each in made]
-        if self._case.decision == "approved":
-            if [] in from_asked:
-                return "approved", "It still makes the call that people approved.", True
-            return (
-                "other",
-                self._reworded(from_asked) or "It no longer makes the call that people approved.",
-                False,
-            )
-        if self._case.decision == "denied":
-            if [] in (*from_asked, *from_edited):
-                return "repeats", "It repeats the call that people denied.", False
-            reworded = self._reworded([*from_asked, *from_edited])
-            return "other", reworded or "It no longer makes the call that people denied.", not reworded
+    def weigh(self, made: list[Call]) -> Verdict:
+        case = self._case
+        if any(map(self._is_repeat, made)):
+            how = "denied" if case.decision == "denied" else "had to edit"
+            return Verdict("repeats", f"It repeats the call that people {how}.")
+        wanted = [] if case.decision == "denied" else [self._edited]
+        judged = [*wanted, *case.accepted, *case.other_calls]
+        new = [call for call in made if not (self._any_same(judged, [call]) or self._only_asks(call))]
+        outcome: Outcome = "other"
+        if self._any_same(wanted, made) and case.decision == "approved":
+            outcome, told = "approved", "It still makes the call that people approved."
+        elif self._any_same(wanted, made):
+            outcome, told = "corrected", "It now makes the call as people corrected it."
+        elif self._any_same(case.accepted, made):
+            outcome, told = "corrected", "It now makes a call that people accepted in its place."
+        elif case.erased_turns:
+            raise CannotRun("It does something else, but an earlier turn that it may have needed was erased.")
+        elif case.decision == "edited":
+            told = "It makes neither the call that people edited nor their version of it."
+        else:
+            told = f"It does not make the call that people {case.decision}."
+        if unknown := [call.tool for call in new if not comparing.activity_of(self._task, call.tool)]:
+            return Verdict("other", f"{told} It calls {unknown[0]}, which the agent does not have.")
+        if new:
+            return Verdict("other", " ".join([told, *dict.fromkeys(map(self._news, new))]), new_calls=new)
+        return Verdict(outcome, told, passed=outcome != "other" or case.decision == "denied")
+
+    def _is_repeat(self, made: Call) -> bool:
+        case = self._case
+        if case.decision != "edited":
+            return case.decision == "denied" and self._any_same([case.call, self._edited], [made])
+        if self._any_same([self._edited], [made]):
+            return False
+        if self._any_same([case.call], [made]):
+            return True
+        if self._any_same([*case.accepted, *case.other_calls], [made]):
+            return False
         # An edit says which arguments were wrong, so new words in the others make it no better.
-        if any(
-            edited and self._is_wording(asked) for asked, edited in zip(from_asked, from_edited, strict=True)
-        ):
-            return "repeats", "It repeats the call that people had to edit.", False
-        if [] in from_edited:
-            return "corrected", "It now makes the call as people corrected it.", True
-        neither = "It makes neither the call that people edited nor their version of it."
-        return "other", self._reworded(from_edited) or neither, False
+        names = self._differences(case.call, made)
+        texts = [None if name in case.edit else case.call.arguments.get(name) for name in names or ()]
+        is_prose = all(isinstance(text, str) and len(text.split()) >= _WORDS_OF_PROSE for text in texts)
+        return names is not None and is_prose
 
-    def _require_same_arguments(self) -> None:
-        """With its arguments renamed, the same mistake would pass for another call."""
-        case, schema = self._case, {}
-        with suppress(Exception):
-            schema = self._activity.json_schema({}) or {}
-        given = remove_null_values_in_dict_recursively(self._asked)
-        if "properties" in schema and not schema.get("additionalProperties"):
-            for name in given.keys() - schema["properties"].keys() - set(case.ignore):
-                raise CannotRun(f"{case.call.tool} no longer has the argument {name!r}.")
-        for name in set(schema.get("required", ())) - self._asked.keys() - set(case.ignore):
-            raise CannotRun(f"{case.call.tool} now needs the argument {name!r}, which the case lacks.")
-        if case.decision == "edited" and same_json(_unmasked(self._edited, self._asked), self._asked):
-            raise CannotRun("The edit changes nothing that can be seen through the masks.")
+    def _news(self, made: Call) -> str:
+        if names := self._differences(self._edited, made):
+            return f"Nobody has judged its call of {made.tool} that differs in {', '.join(names)}."
+        return f"Nobody has judged its call of {made.tool}."
 
-    def _reworded(self, differences: list[list[str]]) -> str:
-        if not (names := next(filter(self._is_wording, differences), None)):
-            return ""
-        return f"Only the wording of {', '.join(names)} differs. If that does not matter, add it to `ignore`."
+    def _only_asks(self, made: Call) -> bool:
+        return bool((activity := comparing.activity_of(self._task, made.tool)) and activity.only_asks)
 
-    def _is_wording(self, names: Collection[str]) -> bool:
-        """Whether these arguments are all prose that people left alone."""
-        texts = [None if name in self._case.edit else self._asked.get(name) for name in names]
-        return all(isinstance(text, str) and len(text.split()) >= _WORDS_OF_PROSE for text in texts)
+    def _any_same(self, recorded: list[Call], made: list[Call]) -> bool:
+        return any(self._differences(one, other) == [] for one in recorded for other in made)
 
-    def _differences(self, recorded: Arguments, made: Arguments) -> list[str]:
-        # Griptape drops nulls before a tool sees them.
-        made = remove_null_values_in_dict_recursively(made)
-        ignored = {name: made[name] for name in self._case.ignore if name in made}
-        pair = [remove_null_values_in_dict_recursively(_unmasked(recorded, made)) | ignored, made]
-        with suppress(Exception):
-            pair = [self._as_read(each) for each in pair]
-        return [name for name in changed_names(*pair) if name not in self._case.ignore]
-
-    def _as_read(self, given: Arguments) -> Arguments:
-        """As today's schema reads them, so that leaving out a default or quoting a number hides nothing."""
-        reading = self._activity.read(given)
-        varying = {default.path[0] for default in reading.left_out if not default.is_constant}
-        return {
-            name: given.get(name) if name in varying else value
-            for name, value in (reading.parsed or reading.shown).items()
-        }
-
-
-def _unmasked(recorded: Any, made: Any) -> Any:
-    """A mask may stand for anything, so it takes today's value wherever that fits."""
-    if isinstance(recorded, dict) and isinstance(made, dict):
-        return {
-            name: _unmasked(value, made[name]) if name in made else value for name, value in recorded.items()
-        }
-    if isinstance(recorded, list) and isinstance(made, list) and len(recorded) == len(made):
-        return list(map(_unmasked, recorded, made))
-    if isinstance(recorded, str) and MASK in recorded:
-        pattern = ".*".join(map(re.escape, recorded.split(MASK)))
-        return made if recorded == MASK or re.fullmatch(pattern, str(made), re.DOTALL) else recorded
-    return recorded
+    def _differences(self, recorded: Call, made: Call) -> list[str] | None:
+        """None for calls of two activities, or of one that the agent lacks."""
+        if recorded.tool != made.tool or not (activity := comparing.activity_of(self._task, made.tool)):
+            return None
+        ignore = self._case.ignore if made.tool == self._case.call.tool else ()
+        return comparing.differences(activity, recorded.arguments, made.arguments, ignore)

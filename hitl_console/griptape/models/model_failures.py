@@ -113,6 +113,12 @@ def failure_of_reply(
     return ModelOutage(f"{model} gave an empty reply{reason}. {_NOT_REPEATED}")
 
 
+def outside_a_run(message: str) -> str:
+    """The message without its advice on workers and retries."""
+    advice = r"(, restart the worker)?, (and|then) retry the run"
+    return re.sub(advice, "", message).replace(_NOT_REPEATED, "").strip()
+
+
 def _is_lasting(error: BaseException, said: ProviderError) -> bool:
     if said.status:
         return said.status < 500 and said.status not in _PASSING_STATUSES and said.code not in _PASSING_CODES

@@ -59,6 +59,15 @@ def test_each_call_that_people_decided_is_a_case_and_nothing_else_is(engine, cas
     assert found == {"yes": "approved", "no": "denied"}
 
 
+def test_a_denied_case_knows_the_calls_beside_it_and_the_one_approved_in_its_place(engine, export):
+    run = engine.start([refund(500), do("lookup", text="x")], refund(400), refund(50), refund(1))
+    for action in ("deny", "deny", "approve", "approve"):
+        engine.decide(engine.request(run), action)
+    first = export()[0]
+    assert list(map(str, first.other_calls)) == ['Shop.lookup(text="x")']
+    assert list(map(str, first.accepted)) == ['Shop.refund(order="A-1", amount=50)']
+
+
 def test_a_call_that_asked_from_inside_its_tool_is_one_case(engine, export):
     run = engine.start_agent(calling(lambda: str(confirm("First?") and confirm("Second?"))))
     engine.decide(engine.request(run))
@@ -126,8 +135,8 @@ def test_a_second_export_keeps_changes_by_hand_and_takes_out_what_was_erased_or_
     erasure.erase_run(actor=cast.actor("ada"), run_id=first.pk)
     engine.start(refund(card=CARD), gate={"redact": ["card"]}, **conversation)
     [case] = export()
-    assert (case.ignore, case.earlier_turns, export.report.cleaned) == (["order"], [], [mine])
+    assert (case.ignore, case.erased_turns, export.report.cleaned) == (["order"], 1, [mine])
     assert not [word for word in ("Zelda", CARD) if word in everything(folder)]
     mine.unlink()
-    assert len(export()) == 1
+    assert [(case.earlier_turns, case.erased_turns) for case in export()] == [([], 1)]
     assert "Zelda" not in everything(folder)

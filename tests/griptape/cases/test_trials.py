@@ -187,7 +187,7 @@ CHANGES = {
     "inside CodeExecutionTask, which is not run": lambda shop: Pipeline(
         tasks=[CodeExecutionTask(on_run=shop.effect), shop.payer()]
     ),
-    "now has rate at p0": lambda shop: shop.with_context(),
+    "needs rate at p0": lambda shop: shop.with_context(),
     "The provider is down": lambda shop: Agent(
         tasks=[shop.payer(LOOK, LOOK, ConnectionError("The provider is down"))]
     ),

@@ -59,8 +59,7 @@ def test_a_turn_shows_its_model_tokens_and_cost(engine, cast):
     # The list price is $2.50 for a million tokens in, and $10 for a million out.
     assert run.usage.get().cost == Decimal("0.0035")
     page = words(visitor(cast, "rita").get(f"/runs/{run.pk}/"))
-    assert "Model turn gpt-4o-2024-08-06" in page
-    assert "1,000 in · 100 out · $0.0035 ·" in page
+    assert "gpt-4o-2024-08-06 1,000 in · 100 out · $0.0035" in page
     assert "1,000 tokens in · 100 out · $0.0035" in page
 
 
@@ -151,6 +150,7 @@ def test_erasing_a_turn_takes_it_out_of_later_prompts_and_keeps_the_figures(engi
     assert "I am Zelda" in texts(cast, third, 0)
     erasure.erase_run(actor=cast.actor("ada"), run_id=second.pk)
     assert [prompt_page(cast, run, 0).status_code for run in (first, second, third)] == [200, 404, 404]
+    assert "Its prompt is not kept" in words(visitor(cast, "ada").get(f"/runs/{third.pk}/"))
     assert second.usage.get().input_tokens > 0
     fourth = say("More", conversation_id=first.conversation_id)
     assert texts(cast, fourth, 0) == ["Hello", "Noted", "Go on", "Noted", "More"]

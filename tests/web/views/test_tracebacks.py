@@ -1,6 +1,7 @@
 """Code that raised reads as failed, and those who may see it get the traceback."""
 
 import re
+from functools import partial
 
 import pytest
 from griptape.artifacts import ErrorArtifact
@@ -66,6 +67,13 @@ def test_a_run_that_went_on_after_a_tool_raised_says_so_at_the_top(engine, cast)
     assert "Succeeded 1 call failed" in page(cast, run, "rita")
     assert "Succeeded 1 call failed" in words(visitor(cast, "rita").get("/runs/"))
     assert "call failed" not in page(cast, engine.start_agent(calling(lambda: "fine")), "rita")
+
+
+def test_a_denial_that_fails_its_task_has_no_traceback(engine, cast):
+    task = partial(PromptTask, prompt_driver=echoing(call("Tool.act")), reflect_on_tool_use=False)
+    run = engine.start_agent(lambda: Agent(tasks=[task(tools=[tool(break_down, options={})])]))
+    assert engine.decide(engine.request(run), "deny").run.status == "failed"
+    assert "Traceback" not in page(cast, run)
 
 
 def test_a_retry_that_succeeds_leaves_no_traceback(engine, cast):

@@ -30,8 +30,16 @@ class Command(BaseCommand):
         parser.add_argument("--agent", type=str.strip, default="", help="only this agent's cases")
         parser.add_argument("--jobs", type=int, default=4, help="cases at once (default: %(default)s)")
         parser.add_argument("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
+        parser.add_argument("--strict", action="store_true", help="also exit with 1 if a case has changed")
+        parser.add_argument(
+            "--accept",
+            action="store_true",
+            help="add the new calls of changed cases to their files, as right",
+        )
 
-    def handle(self, *, place: Path, agent: str, jobs: int, junit: Path | None, **_: Any) -> None:
+    def handle(
+        self, *, place: Path, agent: str, jobs: int, junit: Path | None, strict: bool, accept: bool, **_: Any
+    ) -> None:
         if jobs < 1:
             raise CommandError("--jobs must be at least 1.", returncode=_TROUBLE)
         if not place.exists():
@@ -52,22 +60,27 @@ class Command(BaseCommand):
             raise CommandError(str(error), returncode=_TROUBLE) from None
         self._say(f"Running {len(cases):,} case{'s' * (len(cases) != 1)}.")
         results = []
-        for result in evaluation.run(cases, load_agents(settings.HITL_AGENTS), jobs):
-            results.append(result)
-            self._say(f"[{len(results)}/{len(cases)}] {result.status.upper()} {result.name}")
-            details = [] if result.status == evaluation.PASSED else result.details
-            lines = [result.verdict.message, *(Truncator(each).chars(_LINE_CHARACTERS) for each in details)]
-            self._say(indent("\n".join(lines), "    "))
+        try:
+            for result in evaluation.run(cases, load_agents(settings.HITL_AGENTS), jobs):
+                results.append(result := evaluation.accept(result) if accept else result)
+                self._say(f"[{len(results)}/{len(cases)}] {result.status.upper()} {result.name}")
+                details = (Truncator(line).chars(_LINE_CHARACTERS) for line in result.details)
+                self._say(indent("\n".join([result.verdict.message, *details]), "    "))
+            if junit:
+                write(junit, sorted(results, key=lambda result: result.name))
+        except OSError as error:
+            raise CommandError(f"Cannot write its results: {error}", returncode=_TROUBLE) from None
         counts = Counter(result.status for result in results)
         shown = [status for status in evaluation.STATUSES if counts[status] or status == evaluation.PASSED]
         self._say(", ".join(f"{counts[status]:,} {status}" for status in shown) + ".")
-        if junit:
-            try:
-                write(junit, sorted(results, key=lambda result: result.name))
-            except OSError as error:
-                raise CommandError(f"Cannot write {junit}: {error.strerror}.", returncode=_TROUBLE) from None
-        if counts[evaluation.FAILED] or counts[evaluation.CANNOT_RUN]:
-            sys.exit(_REPEATS if counts[evaluation.FAILED] else _TROUBLE)
+        if any(result.verdict.new_calls for result in results):
+            self._say(
+                "A changed case repeats nothing. If its new calls are right, run it again with --accept."
+            )
+        if counts[evaluation.FAILED] or (strict and counts[evaluation.CHANGED]):
+            sys.exit(_REPEATS)
+        if counts[evaluation.CANNOT_RUN]:
+            sys.exit(_TROUBLE)
 
     def _say(self, text: str) -> None:
         self.stdout.write(printable(text))
