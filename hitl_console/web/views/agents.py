@@ -47,6 +47,7 @@ def agents(request: HttpRequest, actor: Actor) -> HttpResponse:
         "outside": outside_agents.list_agents(
             actor, RuleIndex(rule for rule in enabled if not rule.run_id), pauses
         ),
+        "last_good": [agent.name for agent in known if agent.name in last_good],
         "has_worker": bool(workers),
         "workers": _known_workers(actor, workers, {agent.name for agent in known}),
         "sees_every_agent": sees_every_agent(actor),

@@ -8,6 +8,8 @@ from attrs import define, field
 from griptape.artifacts import ImageArtifact, TextArtifact
 from griptape.common import Message
 from griptape.drivers.prompt import BasePromptDriver
+from griptape.drivers.prompt.amazon_bedrock import AmazonBedrockPromptDriver
+from griptape.drivers.prompt.ollama import OllamaPromptDriver
 from griptape.memory.structure import ConversationMemory
 from griptape.rules import Rule
 from griptape.structures import Agent
@@ -20,6 +22,7 @@ from hitl_console.base.values import dump_json
 from hitl_console.core.history import erasure, pruning
 from hitl_console.core.models import Detail
 from hitl_console.core.runs import prompts
+from hitl_console.griptape.models import costs
 from hitl_console.testing import ScriptedPromptDriver, call
 from tests.support.agents import calling, echoing, tool
 from tests.web.visiting import visitor, words
@@ -59,8 +62,17 @@ def test_a_turn_shows_its_model_tokens_and_cost(engine, cast):
     # The list price is $2.50 for a million tokens in, and $10 for a million out.
     assert run.usage.get().cost == Decimal("0.0035")
     page = words(visitor(cast, "rita").get(f"/runs/{run.pk}/"))
-    assert "gpt-4o-2024-08-06 1,000 in · 100 out · $0.0035" in page
+    assert "gpt-4o-2024-08-06 · 1,000 in · 100 out · $0.0035" in page
     assert "1,000 tokens in · 100 out · $0.0035" in page
+
+
+def test_the_price_depends_on_who_serves_the_model():
+    reply = Metered(model="").try_run(None)
+    local = OllamaPromptDriver(model="deepseek-r1")
+    resold = AmazonBedrockPromptDriver(model="us.anthropic.claude-sonnet-4-5-20250929-v1:0", session=None)
+    assert costs.usage_of(Metered(model=local.model), reply).cost > 0
+    assert costs.usage_of(local, reply).cost is None
+    assert costs.usage_of(resold, reply).cost > 0
 
 
 def test_a_model_with_no_known_price_is_not_shown_as_free(engine, cast):
