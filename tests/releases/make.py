@@ -26,12 +26,14 @@ from hitl_console.core.outside import asking, claims
 from hitl_console.core.requests import deciding, proposals, teamwork
 from hitl_console.core.runs import threads
 from hitl_console.core.terms import Terms
+from hitl_console.core.tracing import process
 from hitl_console.notifications import destinations
 from hitl_console.testing import _setup
 from tests.releases import agent, patch_agent, typed_agent
 from tests.support import databases, ledger
 from tests.support.cast import Cast
-from tests.support.engine import Engine, puppet_context, refund
+from tests.support.collector import collecting
+from tests.support.engine import Engine, do, puppet_context, refund
 from tests.support.evidence import image, text
 from tests.support.servers import Postgres
 from tests.web.helpers import ask
@@ -69,6 +71,7 @@ def fill(url):
         add_second_turn_and_snooze(engine)
         add_policy(engine)
         add_thread(engine)
+        add_prompts_and_trace(engine)
         # Last, as any more work would settle the proposal.
         add_stages_and_proposal(engine)
         # On PostgreSQL, this event is kept unsealed.
@@ -137,6 +140,19 @@ def add_thread(engine):
     for said, reply in [("Refund T-1", refund(order="T-1")), ("Any news?", "Not yet.")]:
         threads.send(thread, said, said, puppet_context(reply), if_new=lambda: None)
         engine.work()
+
+
+def add_prompts_and_trace(engine):
+    with collecting() as collector, mock.patch.dict(os.environ, collector.env):
+        process.start()
+        first = engine.start("Hello.", input="Before the trace")
+        script = do("lookup", text="rows"), refund(order="P-1")
+        engine.start(*script, input="Traced", conversation_id=first.conversation_id)
+        process.stop()
+    # Compiled here, so that its traceback names no folder.
+    engine.deploy(eval(compile("lambda: 1 / 0", "broken.py", "eval"), {}), "broken")
+    runs.start_run(actor=engine.cast.actor("rita"), agent="broken", input="Raises")
+    engine.work()
 
 
 def main():

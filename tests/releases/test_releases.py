@@ -1,4 +1,5 @@
 import gzip
+import os
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -6,6 +7,7 @@ from datetime import timedelta
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest import mock
 from uuid import uuid4
 
 import pytest
@@ -24,14 +26,17 @@ from hitl_console.core import data_keys, evidence, pausing, restores
 from hitl_console.core.models import Origin, Request, Rule, Run, Snooze, SpotCheck
 from hitl_console.core.outside import asking, reports
 from hitl_console.core.requests import revealing, warnings
-from hitl_console.core.runs import journal, threads
+from hitl_console.core.runs import journal, prompts, threads, tracebacks
 from hitl_console.core.terms import Terms
+from hitl_console.core.tracing import process
 from hitl_console.engine.registry import Registration
+from hitl_console.griptape.cases import exporting, verdicts
 from hitl_console.griptape.framework import new_runner
 from hitl_console.notifications.models import Destination
 from hitl_console.testing import _setup
 from hitl_console.testing._inline import work_until_idle
 from tests.releases import agent, patch_agent, typed_agent
+from tests.support.collector import collecting
 from tests.support.engine import Engine, decide, puppet_context, refund
 
 pytestmark = pytest.mark.databases("sqlite", "postgres")
@@ -217,6 +222,41 @@ def test_a_releases_thread_goes_on_around_its_waiting_turn(kept_database):
     engine.work()
     history = journal.load(send("Thanks", "Welcome.")).history.values()
     assert [asked for asked, _ in history] == ["Any news?", "Again", "Refund T-1"]
+
+
+@pytest.mark.parametrize("release", RELEASES[8:], ids=lambda folder: folder.name)
+def test_a_releases_prompts_tracebacks_and_trace_go_on(kept_database):
+    engine, run = Engine(cast=None), Run.objects.get(input="Traced")
+    ada, fay, lee = (actor_for(find_user(name), "page") for name in ("ada", "fay", "lee"))
+    assert 'File "broken.py", line 1' in tracebacks.read(ada, Run.objects.get(input="Raises"))[""]
+    with collecting() as collector, mock.patch.dict(os.environ, collector.env):
+        process.start()
+        try:
+            decide(lee, decide(fay, run.requests.get()))
+            engine.work()
+            [whole] = collector.wait_for("invoke_agent")
+            [wait] = collector.wait_for("wait_for_approval")
+        finally:
+            process.stop()
+    assert (wait.parent_id, whole["hitl.run.id"]) == (whole.id, str(run.pk))
+    said = [block.text for block in prompts.read(ada, run, "s0/t0/m2") if block.role != "system"]
+    assert said[:3] == ["Before the trace", "Hello.", "Traced"]
+    assert ("rows" in said[4], "P-1" in said[6]) == (True, True)
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+def test_a_releases_tokens_are_counted_and_its_calls_become_cases(kept_database, tmp_path):
+    run = Run.objects.get(input="pay")
+    assert run.usage.filter(input_tokens__gt=0).count() == run.steps.filter(kind="model").count() > 0
+    decide(actor_for(find_user("finn"), "page"), run.requests.get())
+    report = exporting.export(actor=SHELL, folder=tmp_path / "cases", agent="custom")
+    [case] = [case for _, case in report.written if case.input == "pay"]
+    assert (case.decision, case.edit, "4000-0001" in case.model_dump_json()) == (
+        "edited",
+        {"amount": 4},
+        False,
+    )
+    assert verdicts.judge(case, Registration("custom", agent.build, Path(), 0)).outcome == "repeats"
 
 
 @pytest.mark.databases("sqlite")
