@@ -177,9 +177,14 @@ def try_run(
     def invoke(args: dict[str, Any]) -> BaseArtifact:
         # The tool's own try_run may read the action instead of its last argument.
         asked, action.input = action.input, pasted.hand(args)
-        # A model that writes its calls out makes up the tag, from any words.
+        # A model that writes its calls out makes up the tag, from any words. Gemini's is the call's name.
         driver = getattr(subtask.origin_task, "prompt_driver", None)
-        if own_scope.recording and driver and driver.use_native_tools:
+        if (
+            own_scope.recording
+            and driver
+            and driver.use_native_tools
+            and action.tag != f"{tool.name}_{action.path}"
+        ):
             own_scope.recording.set({"gen_ai.tool.call.id": action.tag})
         wrapped = FunctionWrapper(activity, partial(_call_activity, args))
         try:

@@ -11,7 +11,7 @@ from hitl_console.core import runs
 from hitl_console.core.models import UnsentSpan
 from hitl_console.core.tracing import process, rows
 from hitl_console.griptape.rehearsal import rehearse
-from hitl_console.testing import call
+from hitl_console.testing import ScriptedPromptDriver, call
 from tests.support.agents import calling, crashing, echoing, tool
 from tests.support.collector import outline
 from tests.support.engine import decide, do, refund, start_puppet
@@ -270,6 +270,17 @@ def test_what_a_command_starts_and_ends_is_sent_by_a_worker(engine, cast, sent, 
         rows.send_unsent()
 
     assert outline(sent()) == ["invoke_agent puppet", CHAT, "  wait_for_approval Shop.refund: approved"]
+
+
+def test_a_turn_that_its_sdk_traces_too_is_counted_once(engine, sent):
+    def reply(_):
+        counts = {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 5, "gen_ai.response.id": "r1"}
+        with process.sender._for_agents.get_tracer("sdk").start_as_current_span("create", attributes=counts):
+            return "Hello."
+
+    engine.start_agent(lambda: Agent(prompt_driver=ScriptedPromptDriver(reply)))
+    counted = [span.name for span in sent() if "gen_ai.usage.input_tokens" in span.attributes]
+    assert (counted, sent("create")[0]["gen_ai.response.id"]) == (["chat scripted"], "r1")
 
 
 def test_a_rehearsal_sends_nothing(sent):

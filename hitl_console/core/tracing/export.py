@@ -13,7 +13,7 @@ from typing import Any
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import Event, ReadableSpan, Span, SpanLimits, SpanProcessor
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
-from opentelemetry.trace import Link, Status
+from opentelemetry.trace import Link, SpanKind, Status, get_current_span
 
 from hitl_console.base.context import setting
 from hitl_console.base.secrecy import Secrets
@@ -22,6 +22,7 @@ from hitl_console.core import masking
 from hitl_console.core.tracing.spans import CONTENT
 
 OWN_SCOPE = "hitl_console"
+_IN_CHAT = "hitl.in_chat"
 # Ids, names and counts. A short secret that happens to be part of one must not garble it.
 _NEVER_MASKED = (
     *("hitl.run.", "hitl.request.", "gen_ai.conversation.id", "gen_ai.usage."),
@@ -89,6 +90,9 @@ class Export(SpanProcessor):
                 pending.close()
 
     def on_start(self, span: Span, parent_context: Any = None) -> None:
+        parent = get_current_span(parent_context)
+        if isinstance(parent, Span) and not _is_ours(span) and _is_part_of_chat(parent):
+            span.set_attribute(_IN_CHAT, True)
         if pending := _pending.get():
             # Not the span's own id, which a call keeps from one attempt to the next.
             self._owners[key := id(span.context)] = pending
@@ -110,17 +114,19 @@ class Export(SpanProcessor):
         def text(value: object) -> str:
             return storable(masking.scrub_output(str(value), secrets))
 
+        # A model's SDK may trace the call that our span has counted already.
+        repeated = ("gen_ai.usage.", "gen_ai.operation.name") if _IN_CHAT in (span.attributes or {}) else ()
+
         def shown(attributes: Mapping[str, Any] | None) -> dict[str, Any]:
             return {
                 name: self._cut(_masked(name, value, secrets))
                 for name, value in (attributes or {}).items()
-                if self._has_content or not name.startswith(CONTENT)
+                if (self._has_content or not name.startswith(CONTENT)) and not name.startswith(repeated)
             }
 
-        is_ours = span.instrumentation_scope and span.instrumentation_scope.name == OWN_SCOPE
         error = span.status.description if self._has_content else None
         masked = ReadableSpan(
-            name=span.name if is_ours else text(span.name),
+            name=span.name if _is_ours(span) else text(span.name),
             context=span.context,
             parent=span.parent,
             resource=span.resource,
@@ -137,6 +143,14 @@ class Export(SpanProcessor):
 
     def _cut(self, value: Any) -> Any:
         return map_leaves(value, lambda leaf: leaf[: self._longest] if isinstance(leaf, str) else leaf)
+
+
+def _is_ours(span: ReadableSpan) -> bool:
+    return bool(span.instrumentation_scope and span.instrumentation_scope.name == OWN_SCOPE)
+
+
+def _is_part_of_chat(span: ReadableSpan) -> bool:
+    return _IN_CHAT in (span.attributes or {}) or (_is_ours(span) and span.kind is SpanKind.CLIENT)
 
 
 def _masked(name: str, value: Any, secrets: Secrets) -> Any:

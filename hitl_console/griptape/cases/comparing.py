@@ -23,6 +23,17 @@ def activity_of(task: object, name: str) -> ToolActivity | None:
     return next((each for each in found if f"{each.tool_name}.{each.name}" == name), None)
 
 
+def schema_of(activity: ToolActivity) -> dict[str, Any]:
+    """Empty if JSON Schema cannot describe it."""
+    with suppress(Exception):
+        return activity.json_schema({}) or {}
+    return {}
+
+
+def is_unknown(schema: dict[str, Any], name: str) -> bool:
+    return name not in schema.get("properties", [name]) and not schema.get("additionalProperties")
+
+
 def differences(
     activity: ToolActivity, recorded: Arguments, made: Arguments, ignore: Collection[str] = ()
 ) -> list[str]:
@@ -41,15 +52,13 @@ def differences(
 
 def require_comparable(activity: ToolActivity, case: Case) -> None:
     """With its arguments renamed, the same mistake would pass for another call."""
-    name, asked, schema = case.call.tool, case.call.arguments, {}
-    with suppress(Exception):
-        schema = activity.json_schema({}) or {}
-    known = schema.get("properties", {}).keys()
-    if "properties" in schema and not schema.get("additionalProperties"):
-        for gone in without_nulls(asked).keys() - known - set(case.ignore):
+    name, asked, schema = case.call.tool, case.call.arguments, schema_of(activity)
+    for gone in without_nulls(asked).keys() - set(case.ignore):
+        if is_unknown(schema, gone):
             raise CannotRun(f"{name} no longer has the argument {gone!r}.")
-        for unknown in (case.edit.keys() | case.ignore) - known - asked.keys():
-            raise CannotRun(f"The case's `edit` or `ignore` names {unknown!r}, which {name} does not have.")
+    for named in (case.edit.keys() | case.ignore) - asked.keys():
+        if is_unknown(schema, named):
+            raise CannotRun(f"The case's `edit` or `ignore` names {named!r}, which {name} does not have.")
     for new in set(schema.get("required", ())) - asked.keys() - set(case.ignore):
         raise CannotRun(f"{name} now needs the argument {new!r}, which the case lacks.")
     if case.decision == "edited" and same_json(_unmasked(asked | case.edit, asked), asked):

@@ -65,8 +65,8 @@ def _new_cases(
     actor: Actor, run: Run, decided: QuerySet[Request], known: set[str], report: Report
 ) -> Iterator[Case]:
     wanted, record = set(decided.filter(run=run).values_list("pk", flat=True)), None
-    for key, asked in _by_call(run).items():
-        last = next((each for each in asked if each.status == RequestStatus.DENIED), asked[-1])
+    for key, asked in (by_call := _by_call(run)).items():
+        last = _deciding(asked)
         # An edit that no worker has checked may yet be refused.
         if last.pk not in wanted or (last.stale and last.status == RequestStatus.APPROVED):
             continue
@@ -81,7 +81,7 @@ def _new_cases(
         else:
             try:
                 record = record or Record(actor, run)
-                case = _case(record, key, asked, last)
+                case = _case(record, key, by_call)
             except (TypeError, ValueError, LookupError):
                 report.left_out["the run's journal holds a reply that only its agent's code can read"] += 1
             else:
@@ -96,7 +96,12 @@ def _by_call(run: Run) -> dict[str, list[Request]]:
     return asked
 
 
-def _case(record: Record, key: str, asked: list[Request], last: Request) -> Case:
+def _deciding(asked: list[Request]) -> Request:
+    return next((each for each in asked if each.status == RequestStatus.DENIED), asked[-1])
+
+
+def _case(record: Record, key: str, by_call: dict[str, list[Request]]) -> Case:
+    asked, last = by_call[key], _deciding(by_call[key])
     if not (found := record.maker_of(key)):
         raise LookupError(key)
     run, (turn, call), fields = record.run, found, record.before(found[0])
@@ -117,7 +122,7 @@ def _case(record: Record, key: str, asked: list[Request], last: Request) -> Case
         edit=edit,
         feedback=last.feedback,
         accepted=_approved_instead(record, turn, last),
-        other_calls=record.beside(turn, call),
+        other_calls=list(_judged_beside(record, turn, key, by_call)),
         erased_turns=record.count_erased(turn),
         ignore=[name for name in call.arguments if name.lower() in _EXPLANATIONS and name not in edit],
         earlier_turns=record.earlier_turns(),
@@ -145,10 +150,22 @@ def _approved_instead(record: Record, turn: Step, denied: Request) -> list[Call]
         .order_by("created_at")
         .first()
     )
-    if found is None:
+    # A call that differs in more is more likely the model's next job.
+    if found is None or len(set(changed_names(denied.arguments, found.arguments)) - set(_EXPLANATIONS)) != 1:
         return []
     given = {name: value for name, value in found.arguments.items() if name not in found.left_out}
     return [Call(tool=found.call_name, arguments=given)]
+
+
+def _judged_beside(record: Record, turn: Step, key: str, by_call: dict[str, list[Request]]) -> Iterator[Call]:
+    """The turn's other calls that ran, or that have a case of their own."""
+    for index, call in enumerate(record.calls_of(turn)):
+        asked = by_call.get(other := f"{key.rpartition('.')[0]}.{index}", [])
+        has_case = asked and _deciding(asked).status in _DECIDED and not _deciding(asked).automatic
+        if other != key and (has_case or record.has_run(other)):
+            yield Call(tool=call.tool, arguments=call.arguments)
+            if has_case and (edit := _edit([each for each in asked if each.source == Source.GATE])):
+                yield Call(tool=call.tool, arguments=call.arguments | edit)
 
 
 def _edit(rounds: list[Request]) -> dict[str, Any]:

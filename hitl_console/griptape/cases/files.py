@@ -79,7 +79,7 @@ class Case(_Part):
     # The arguments that people changed. Null stands for one that they removed.
     edit: Arguments = {}
     feedback: str = ""
-    # Calls that are right in its place, and the calls that the model made beside it.
+    # Calls that are right in its place, and those that ran or were decided beside it.
     accepted: list[Call] = []
     other_calls: list[Call] = []
     # Arguments that do not count when calls are compared.

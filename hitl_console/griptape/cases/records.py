@@ -21,7 +21,7 @@ from hitl_console.core.models import Agent, Run, Step, StepState
 from hitl_console.core.runs import journal, prompts
 from hitl_console.engine.steps import Outcome
 from hitl_console.griptape.artifacts import ArtifactCodec
-from hitl_console.griptape.cases.files import Call, Change, CodeResult, EarlierCall, Exchange, ModelTurn
+from hitl_console.griptape.cases.files import Change, CodeResult, EarlierCall, Exchange, ModelTurn
 from hitl_console.griptape.memory import unfinished
 from hitl_console.griptape.models import replies
 
@@ -61,9 +61,12 @@ class Record:
         calls, index = self._turns[step.key].calls, int(place["index"])
         return (step, calls[index]) if index < len(calls) else None
 
-    def beside(self, turn: Step, call: EarlierCall) -> list[Call]:
-        others = [each for each in self._turns[turn.key].calls if each is not call]
-        return [Call(tool=each.tool, arguments=each.arguments) for each in others]
+    def calls_of(self, turn: Step) -> list[EarlierCall]:
+        return self._turns[turn.key].calls
+
+    def has_run(self, call_key: str) -> bool:
+        step = self._steps.get(call_key)
+        return bool(step and step.state == StepState.DONE and not step.shown.get("not_run"))
 
     def count_erased(self, turn: Step) -> int:
         """The earlier turns that the model was told of, and that have been erased since."""

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from griptape.utils import remove_null_values_in_dict_recursively
+
 from hitl_console.core import masking
 from hitl_console.engine.registry import Registration
 from hitl_console.griptape.cases import comparing, trials
@@ -61,6 +63,7 @@ class _Judge:
         self._edited = Call(tool=case.call.tool, arguments=case.call.arguments | case.edit)
         activity = comparing.activity_of(task, case.call.tool)
         assert activity is not None
+        self._activity = activity
         comparing.require_comparable(activity, case)
 
     def weigh(self, made: list[Call]) -> Verdict:
@@ -69,8 +72,7 @@ class _Judge:
             how = "denied" if case.decision == "denied" else "had to edit"
             return Verdict("repeats", f"It repeats the call that people {how}.")
         wanted = [] if case.decision == "denied" else [self._edited]
-        judged = [*wanted, *case.accepted, *case.other_calls]
-        new = [call for call in made if not (self._any_same(judged, [call]) or self._only_asks(call))]
+        new = self._beyond([*wanted, *case.accepted, *case.other_calls], made)
         outcome: Outcome = "other"
         if self._any_same(wanted, made) and case.decision == "approved":
             outcome, told = "approved", "It still makes the call that people approved."
@@ -84,30 +86,64 @@ class _Judge:
             told = "It makes neither the call that people edited nor their version of it."
         else:
             told = f"It does not make the call that people {case.decision}."
-        if unknown := [call.tool for call in new if not comparing.activity_of(self._task, call.tool)]:
-            return Verdict("other", f"{told} It calls {unknown[0]}, which the agent does not have.")
+        if fault := next(filter(None, map(self._fault_in, new)), ""):
+            return Verdict("other", f"{told} {fault}")
         if new:
             return Verdict("other", " ".join([told, *dict.fromkeys(map(self._news, new))]), new_calls=new)
         return Verdict(outcome, told, passed=outcome != "other" or case.decision == "denied")
 
     def _is_repeat(self, made: Call) -> bool:
         case = self._case
-        if case.decision != "edited":
-            return case.decision == "denied" and self._any_same([case.call, self._edited], [made])
-        if self._any_same([self._edited], [made]):
+        if case.decision == "approved" or (
+            case.decision == "edited" and self._any_same([self._edited], [made])
+        ):
             return False
-        if self._any_same([case.call], [made]):
+        wrong = [case.call, self._edited] if case.decision == "denied" else [case.call]
+        if self._any_same(wrong, [made]):
             return True
         if self._any_same([*case.accepted, *case.other_calls], [made]):
             return False
-        # An edit says which arguments were wrong, so new words in the others make it no better.
         names = self._differences(case.call, made)
-        texts = [None if name in case.edit else case.call.arguments.get(name) for name in names or ()]
-        is_prose = all(isinstance(text, str) and len(text.split()) >= _WORDS_OF_PROSE for text in texts)
-        return names is not None and is_prose
+        return names is not None and all(self._is_aside(name, made) for name in names)
+
+    def _is_aside(self, name: str, made: Call) -> bool:
+        """Whether this argument's change leaves the call as wrong as it was."""
+        case, schema = self._case, comparing.schema_of(self._activity)
+        if comparing.is_unknown(schema, name):
+            return True
+        texts = [call.arguments[name] for call in (case.call, made) if name in call.arguments]
+        is_prose = any(isinstance(text, str) and len(text.split()) >= _WORDS_OF_PROSE for text in texts)
+        # An edit says which arguments were wrong. A denial may be about any text that the tool needs.
+        may_matter = name in case.edit or (
+            case.decision == "denied" and name in schema.get("required", [name])
+        )
+        return is_prose and not may_matter
+
+    def _beyond(self, judged: list[Call], made: list[Call]) -> list[Call]:
+        """A call that was judged once covers one call."""
+        new = []
+        for call in made:
+            at = next((at for at, each in enumerate(judged) if self._any_same([each], [call])), None)
+            if at is not None:
+                del judged[at]
+            elif not self._only_asks(call):
+                new.append(call)
+        return new
+
+    def _fault_in(self, made: Call) -> str:
+        if not (activity := comparing.activity_of(self._task, made.tool)):
+            return f"It calls {made.tool}, which the agent does not have."
+        try:
+            activity.validate(remove_null_values_in_dict_recursively(made.arguments))
+        except Exception:
+            return "" if masking.has_mask(made.arguments) else f"The schema of {made.tool} refuses its call."
+        return ""
 
     def _news(self, made: Call) -> str:
-        if names := self._differences(self._edited, made):
+        names = self._differences(self._edited, made)
+        if names == [] or self._any_same([*self._case.accepted, *self._case.other_calls], [made]):
+            return f"It makes a call of {made.tool} more often than people approved it."
+        if names:
             return f"Nobody has judged its call of {made.tool} that differs in {', '.join(names)}."
         return f"Nobody has judged its call of {made.tool}."
 

@@ -68,6 +68,24 @@ def test_a_denied_case_knows_the_calls_beside_it_and_the_one_approved_in_its_pla
     assert list(map(str, first.accepted)) == ['Shop.refund(order="A-1", amount=50)']
 
 
+def test_a_call_that_nobody_let_run_is_not_taken_for_judged(engine, export):
+    engine.rule("deny", "args.order == 'ruled'", tool="Shop.refund")
+    run = engine.start([refund(order=name) for name in ("denied", "ruled", "edited", "waits")])
+    denied, edited, _ = engine.pending(run)
+    engine.decide(denied, "deny")
+    engine.decide(edited, arguments={"order": "edited", "amount": 5})
+    [case] = [each for each in export() if each.decision == "denied"]
+    assert [list(call.arguments.values()) for call in case.other_calls] == [["edited", 50], ["edited", 5]]
+
+
+@pytest.mark.parametrize("next_call", [refund(500), refund(30, order="B-7")])
+def test_the_same_call_or_another_job_is_not_accepted_in_a_denied_one_s_place(engine, export, next_call):
+    run = engine.start(refund(500), next_call)
+    for action in ("deny", "approve"):
+        engine.decide(engine.request(run), action)
+    assert [case.accepted for case in export()] == [[], []]
+
+
 def test_a_call_that_asked_from_inside_its_tool_is_one_case(engine, export):
     run = engine.start_agent(calling(lambda: str(confirm("First?") and confirm("Second?"))))
     engine.decide(engine.request(run))

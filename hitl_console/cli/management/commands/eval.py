@@ -74,9 +74,7 @@ class Command(BaseCommand):
         shown = [status for status in evaluation.STATUSES if counts[status] or status == evaluation.PASSED]
         self._say(", ".join(f"{counts[status]:,} {status}" for status in shown) + ".")
         if any(result.verdict.new_calls for result in results):
-            self._say(
-                "A changed case repeats nothing. If its new calls are right, run it again with --accept."
-            )
+            self._say("Read the calls of each changed case. If they are right, run it again with --accept.")
         if counts[evaluation.FAILED] or (strict and counts[evaluation.CHANGED]):
             sys.exit(_REPEATS)
         if counts[evaluation.CANNOT_RUN]:
