@@ -4,7 +4,7 @@ from benchmarks.systems.drivers import Console, running
 from benchmarks.systems.report import table, verdict
 from hitl_console.audit import sealing
 from hitl_console.base import db
-from hitl_console.core.models import Run, RunStatus, Step
+from hitl_console.core.models import Detail, Run, RunStatus, Step, Usage
 from tests.support.waiting import wait_until
 
 
@@ -26,13 +26,14 @@ def cpu_pair(console: Console, name: str, small: int) -> tuple[float, float]:
 
 
 def bytes_of_conversation(console: Console, turns: int) -> int:
-    """All values in its runs, journals and events, as stored text and before any compression."""
+    """All values in its runs, journals, prompts and events, as stored text before any compression."""
     conversation = None
     for _ in range(turns):
         run = Run.objects.filter(pk=console.start(1, conversation, approvals=0), status=RunStatus.SUCCEEDED)
         conversation = str(wait_until(run.first).conversation_id)
     runs = Run.objects.filter(conversation_id=conversation)
-    tables = (runs, Step.objects.filter(run__in=runs), sealing.events().filter(run_id__in=runs))
+    journals = (model.objects.filter(run__in=runs) for model in (Step, Detail, Usage))
+    tables = (runs, *journals, sealing.events().filter(run_id__in=runs))
     with db.connection().cursor() as cursor:
         # Through a cursor, as the ORM would decrypt them.
         stored = (cursor.execute(*rows.query.get_compiler(db.alias()).as_sql()).fetchall() for rows in tables)

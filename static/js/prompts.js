@@ -3,14 +3,15 @@
 import { parse } from "./parts.js";
 import { ask, Refusal } from "./server.js";
 
+/** @param {Event} event */
 async function load({ target: section }) {
-  if (!(section.open && section.dataset.prompt)) return;
+  if (!(section instanceof HTMLDetailsElement && section.open && section.dataset.prompt)) return;
   const place = section.lastElementChild;
   try {
-    place.replaceChildren(...parse(await ask(section.dataset.prompt)).children);
+    place?.replaceChildren(...parse(await ask(section.dataset.prompt)).children);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    place.textContent = "The prompt did not load. Close this and open it again.";
+    place?.replaceChildren("The prompt did not load. Close this and open it again.");
   }
 }
 

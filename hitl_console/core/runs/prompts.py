@@ -12,13 +12,14 @@ from typing import Any
 from hitl_console.accounts.actors import Actor
 from hitl_console.accounts.models import Role
 from hitl_console.base.errors import NotFound
-from hitl_console.base.values import dump_json
 from hitl_console.core import masking, run_secrets
 from hitl_console.core.models import Detail, DetailKind, Run
 from hitl_console.core.runs import journal
 
 # A line that starts with this continues the text of the block before it. Any other line is a block as JSON.
 _MORE = "+"
+# Made once, as every turn encodes all the calls before it.
+_as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ def _rebuild(stored: dict[str, Any], key: str, first: Base) -> list[str]:
 def _lines_of(block: Block) -> list[str]:
     """Plain text goes line by line, as a system prompt may grow with each turn."""
     if block.kind != "text":
-        return [dump_json([block.role, block.kind, block.name, block.text, block.data])]
+        return [_as_json([block.role, block.kind, block.name, block.text, block.data])]
     return [f'["{block.role}"]', *(_MORE + line for line in block.text.split("\n"))]
 
 
