@@ -11,7 +11,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from django.db.models import BigIntegerField, Case, Func, Q, QuerySet, Value, When
+from django.db.models import BigIntegerField, Case, Expression, Func, Q, QuerySet, Value, When
 from numpy.typing import NDArray
 
 from hitl_console.accounts.actors import Actor
@@ -35,6 +35,12 @@ _ROW = np.dtype(
 )
 _AUDIENCE = np.dtype("<u4")  # a position in `audiences`
 _OF_AGENTS = Q(kind=Kind.APPROVAL) & ~Q(source=Source.CHANGE)
+_OUTCOME = Case(
+    When(automatic=True, then=Value("automatic")),
+    When(query.VOID, then=Value(RequestStatus.CANCELLED.value)),
+    When(query.CHECKING, then=Value(RequestStatus.PENDING.value)),
+    default="status",
+)
 _IDS_PER_QUERY = 500
 
 
@@ -76,7 +82,9 @@ def approvals_between(actor: Actor, start: datetime, end: datetime) -> Approvals
         parts.append(_pack(_read(approvals.filter(pk__in=unsettled[at : at + _IDS_PER_QUERY]))))
     # In one statement, so that a request which is decided meanwhile is counted once.
     recent = _read(approvals.filter(decided_at__gte=midnight(first + len(days) * DAY)))
-    waiting = _read(approvals.filter(status=RequestStatus.PENDING, created_at__gte=start))
+    pending = approvals.filter(status=RequestStatus.PENDING, created_at__gte=start)
+    # `_OUTCOME` joins the actions, and for this many requests PostgreSQL would read every one.
+    waiting = _read(pending, outcome=Value(RequestStatus.PENDING.value))
     parts.append(_pack(recent.union(waiting, all=True)))
     calls, rows = _join(parts)
     return Approvals(
@@ -118,13 +126,7 @@ def _summarize(day: date) -> DaySummary:
     return summary
 
 
-def _read(approvals: QuerySet[Request], *more: Any) -> QuerySet[Request, Any]:
-    outcome = Case(
-        When(automatic=True, then=Value("automatic")),
-        When(query.VOID, then=Value(RequestStatus.CANCELLED.value)),
-        When(query.CHECKING, then=Value(RequestStatus.PENDING.value)),
-        default="status",
-    )
+def _read(approvals: QuerySet[Request], *more: Any, outcome: Expression = _OUTCOME) -> QuerySet[Request, Any]:
     return approvals.values_list(
         *("agent", "tool", "activity", outcome, "version"),
         *(_Microseconds("created_at"), _Microseconds("decided_at"), *more),
