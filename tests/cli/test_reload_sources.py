@@ -1,7 +1,9 @@
 """Which changes on a real disk count as a change to the agents' code."""
 
+import itertools
 import os
 import shutil
+import threading
 import time
 
 import pytest
@@ -55,3 +57,22 @@ def test_a_missing_module_counts_even_if_it_is_written_before_its_error_is_known
     write(tmp_path, {"project/lib/prices.py": "", "project/lib/unrelated.py": ""})
     sources.expect([], ["No module named 'lib.prices'.", "No module named 'other'."])
     assert changes(sources) == ["prices.py"]
+
+
+@pytest.mark.parametrize("listings", range(4))
+def test_a_folder_may_go_while_it_is_listed(sources, tmp_path, monkeypatch, listings):
+    agents, scandir, turns = tmp_path / "project/agents", os.scandir, itertools.count()
+
+    def scandir_as_it_goes(path):
+        is_ours = threading.current_thread() is threading.main_thread() and str(path).startswith(str(agents))
+        if is_ours and next(turns) == listings:
+            agents.rename(tmp_path / "gone")
+        return scandir(path)
+
+    write(agents, {"team/x.txt": "", "a.py": "changed"})
+    monkeypatch.setattr(os, "scandir", scandir_as_it_goes)
+    assert changes(sources) == ["a.py"]
+    assert not agents.exists()
+    write(tmp_path, {"gone/back.py": ""})
+    (tmp_path / "gone").rename(agents)
+    wait_until(lambda: agents / "back.py" in sources.changed())

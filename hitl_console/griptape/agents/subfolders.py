@@ -7,6 +7,7 @@ import ast
 import os
 import warnings
 from collections.abc import Iterator
+from glob import glob
 from pathlib import Path
 
 _OTHER_FOLDERS = {"test", "tests", "__pycache__", "node_modules", "site-packages", "migrations"}
@@ -19,8 +20,10 @@ def is_test_or_main(module: str) -> bool:
 
 def agent_files_in(folder: Path) -> Iterator[Path]:
     """All that a worker imports from this folder without being led there by another file."""
-    yield from (file for file in folder.glob("[!.]*.py") if not is_test_or_main(file.stem))
-    yield from (file for file in folder.glob("[!.]*/__init__.py") if not is_test_or_main(file.parent.name))
+    # Unlike Path.glob, this does not raise if a folder goes meanwhile, as in a change of branch.
+    for name in [*glob("*.py", root_dir=folder), *glob("*/__init__.py", root_dir=folder)]:  # noqa: PTH207
+        if not is_test_or_main(name):
+            yield folder / name
     yield from agent_files_below(folder)
 
 
