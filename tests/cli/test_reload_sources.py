@@ -5,8 +5,10 @@ import os
 import shutil
 import threading
 import time
+from contextlib import closing
 
 import pytest
+import watchfiles
 
 from hitl_console.cli.reloading.sources import Sources
 from tests.support.reloading import agent, write
@@ -76,3 +78,20 @@ def test_a_folder_may_go_while_it_is_listed(sources, tmp_path, monkeypatch, list
     write(tmp_path, {"gone/back.py": ""})
     (tmp_path / "gone").rename(agents)
     wait_until(lambda: agents / "back.py" in sources.changed())
+
+
+def test_a_folder_made_just_before_the_watch_begins_is_followed(tmp_path, monkeypatch):
+    agents, watch = tmp_path / "agents", watchfiles.watch
+
+    def watch_late(*folders, **options):
+        if not (agents / "team").exists():
+            write(agents, {"team/one.py": agent("one")})
+        return watch(*folders, **options)
+
+    agents.mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(watchfiles, "watch", watch_late)
+    with closing(Sources(["agents"])) as sources:
+        assert changes(sources) == ["one.py"]
+        write(agents, {"team/two.py": agent("two")})
+        assert changes(sources) == ["two.py"]

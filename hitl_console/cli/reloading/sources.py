@@ -133,6 +133,9 @@ class Sources:
             # The first time, for what was saved while nothing watched.
             if number == 0 or any(name.endswith(".py") for _, name in batch):
                 self._must_look.set()
+            # No event tells of a folder that was made between the listing and the watch.
+            if number == 0 and self._folders() != self._watched:
+                return
 
 
 def drop_bytecode(files: Iterable[Path]) -> None:
