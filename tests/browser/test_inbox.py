@@ -201,6 +201,8 @@ def test_a_high_risk_edit_survives_a_mistake_and_a_new_sign_in_and_keeps_its_typ
     page.get_by_role("link", name="Confirm it is you").click()
     page.get_by_label("Password", exact=True).fill(PASSWORD)
     page.keyboard.press("Enter")
+    # The fields are taller than the values, and would push the last one out of view before it counts as read.
+    expect(approve_button(page)).to_be_enabled()
     resume_draft(page)
     expect(amount).to_have_value(" 1 000 ")
     page.get_by_role("button", name="Approve with edits").click()
